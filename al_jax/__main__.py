@@ -1,0 +1,3 @@
+from al_jax.main import run
+
+run()

@@ -1,0 +1,16 @@
+"""One module for each command, with a `main(call)`."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """The flags of one call."""
+
+    workdir: str = ""
+    config: str | None = None
+    overrides: tuple[str, ...] = ()  # As typed: --config.a.b=value
+    data: str | None = None
+    inputs: str | None = None
+    round: int | None = None
+    checkpoint_seconds: float = 300

@@ -1,0 +1,26 @@
+"""Settings of the whole process, which the command makes and the Python API leaves alone."""
+
+import logging
+import os
+import sys
+
+import jax
+from tqdm import tqdm
+
+from al_jax import parallel
+from al_jax.files import cache_folder
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
+def set_up() -> None:
+    if not jax.config.jax_compilation_cache_dir:
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    log = logging.getLogger("al_jax")
+    log.handlers, log.propagate = [_AboveProgressBars()], False
+    log.setLevel(logging.INFO if parallel.is_leader() else logging.ERROR)

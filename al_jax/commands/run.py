@@ -1,0 +1,53 @@
+"""`al_jax run`: an experiment with hidden labels as the oracle."""
+
+import contextlib
+from typing import Any
+
+from al_jax import data, parallel
+from al_jax.commands import Call
+from al_jax.commands.recipe import requested_config, stored_manifest
+from al_jax.errors import UserError
+from al_jax.experiment.loop import Experiment
+from al_jax.experiment.plan import plan
+from al_jax.experiment.saver import deferred_signals
+from al_jax.experiment.workdir import Manifest, Workdir
+
+
+def main(call: Call) -> None:
+    workdir = Workdir(call.workdir)
+    stored = stored_manifest(workdir)
+    config = requested_config(call, stored)
+    if stored and (differences := stored.settings_that_differ(config)):
+        raise UserError(
+            f"{workdir.path} was started with {'; '.join(differences[:3])}. "
+            "Use a new work directory for other settings."
+        )
+    dataset = data.load(config.data)
+    if stored:
+        stored.require_same_data(config.data.source, dataset.fingerprint)
+    if dataset.fingerprint != parallel.from_leader(lambda: dataset.fingerprint):
+        raise UserError(f"This host's {config.data.source} differs from the first host's.")
+    planned_steps = stored.planned_steps if stored else plan(config)[-1].end
+    manifest = Manifest(config, dataset.fingerprint, dataset.classes, dataset.format, planned_steps)
+    experiment = Experiment(manifest, dataset, workdir, call.checkpoint_seconds)
+
+    with contextlib.ExitStack() as held:
+
+        def claim() -> None:
+            held.enter_context(workdir.locked())
+            found = workdir.read_manifest()
+            if (found and Manifest.from_json(found)) != stored:
+                raise UserError(f"Another al_jax process has just changed {workdir.path}.")
+            if manifest != stored:
+                workdir.write_manifest(manifest)
+
+        held.enter_context(deferred_signals())
+        parallel.from_leader(claim)
+        rounds = experiment.run()
+    if parallel.is_leader():
+        print(table(rounds))
+
+
+def table(rounds: list[dict[str, Any]]) -> str:
+    row = "{round:>5}  {labels:>6}  {step:>9}  {accuracy:>8.2%}  {median_accuracy:>7.2%}"
+    return "\n".join(["round  labels       step  accuracy   median", *map(row.format_map, rounds)])

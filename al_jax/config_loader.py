@@ -1,0 +1,62 @@
+"""Turns `--config=NAME[:ARGUMENT]` and `--config.a.b=value` into a Config."""
+
+import importlib.resources
+import inspect
+import runpy
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+from ml_collections import config_flags
+
+from al_jax.config import Config, flatten, update
+from al_jax.errors import UserError, unknown
+
+
+def bundled() -> dict[str, Path]:
+    folder = Path(str(importlib.resources.files("al_jax.configs")))
+    return {path.stem: path for path in sorted(folder.glob("[!_]*.py"))}
+
+
+def load(name: str) -> Config:
+    """The result of `get_config` in a bundled config or a file."""
+    location, _, argument = name.partition(":")
+    if not location.endswith(".py") and location not in bundled():
+        raise unknown("config", location, bundled())
+    path = Path(location) if location.endswith(".py") else bundled()[location]
+    if not path.is_file():
+        raise UserError(f"The config file {path} does not exist.")
+    try:
+        get_config = runpy.run_path(str(path)).get("get_config")
+        if get_config is None:
+            raise UserError(f"{path} must define get_config().")
+        if argument and not inspect.signature(get_config).parameters:
+            raise UserError(f"The config {location} takes no argument, but got {argument!r}.")
+        config = get_config(argument) if argument else get_config()
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"The config {path} failed: {type(error).__name__}: {error}") from error
+    if not isinstance(config, Config):
+        raise UserError(f"get_config() in {path} must return an al_jax.config.Config.")
+    return config
+
+
+def override(config: Config, arguments: Sequence[str]) -> Config:
+    """Applies `--config.a.b=value` arguments in place. The last of a name wins."""
+    known = flatten(config)
+    for argument in arguments:
+        name, _, text = argument.removeprefix("--config.").partition("=")
+        if name not in known:
+            raise unknown("setting", name, known)
+        if text == "None":
+            update(config, {name: None})
+            continue
+        argv = ["al_jax", argument]
+        parser = flags.FlagValues()
+        config_flags.DEFINE_config_dataclass("config", config, flag_values=parser, sys_argv=argv)
+        try:
+            parser(argv)
+        except flags.Error as error:
+            raise UserError(f"Cannot read {argument}: {error}") from error
+    return config

@@ -1,0 +1,68 @@
+"""Folders laid out as `[train|test/]<class>/<image>`."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+
+from al_jax.data.source import Source
+from al_jax.errors import UserError
+
+# Formats that we cannot read are among these, so that they are reported and not passed over.
+IMAGE_SUFFIXES = frozenset(
+    ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif .ppm .pgm .avif .jp2 "
+    ".heic .heif .jxl .dng .cr2 .cr3 .nef .arw .dcm .czi .nd2 .lif .svs".split()
+)
+
+
+def signature(name: str) -> list[tuple[str, int, int]]:
+    statuses = ((path, Path(name, path).stat()) for path in _images(Path(name)))
+    return [(path, status.st_size, status.st_mtime_ns) for path, status in statuses]
+
+
+def open_source(name: str, scratch: Path) -> Source:
+    root = Path(name)
+    rows = [path.split("/") for path in _images(root)]
+    if not rows:
+        raise UserError(f"There are no images in {root}.")
+    tops = {parts[0].lower() for parts in rows if len(parts) > 2}
+    depth = 1 if "train" in tops else 0
+    if depth:
+        rows = [parts for parts in rows if parts[0].lower() in ("train", "test")]
+    elif "test" in tops:
+        raise UserError(f"{root} has a test folder, but no train folder beside it.")
+    if loose := [parts for parts in rows if len(parts) < depth + 2]:
+        raise UserError(
+            f"{root.joinpath(*loose[0])} is in no class folder ({len(loose)} such in all). "
+            "The layout must be [train|test/]<class>/<image>."
+        )
+    return Source(
+        ids=np.array(["/".join(parts) for parts in rows]),
+        labels=np.array([parts[depth] for parts in rows]),
+        is_test=np.array([bool(depth) and parts[0].lower() == "test" for parts in rows]),
+        read=lambda row: root.joinpath(*rows[row]),
+    )
+
+
+def _images(root: Path) -> list[str]:
+    """Sorted relative paths, without hidden files and what archivers and file servers leave."""
+    found = []
+    for folder, children, files in os.walk(root, followlinks=True, onerror=_refuse):
+        here = Path(folder)
+        children[:] = [
+            child
+            for child in children
+            if not child.startswith((".", "__MACOSX", "@eaDir"))
+            and not here.resolve().is_relative_to((here / child).resolve())
+        ]
+        prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
+        found += [
+            prefix + file
+            for file in files
+            if not file.startswith(".") and file[file.rfind(".") :].lower() in IMAGE_SUFFIXES
+        ]
+    return sorted(found)
+
+
+def _refuse(error: OSError) -> None:
+    raise error

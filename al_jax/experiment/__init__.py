@@ -1,0 +1,1 @@
+"""The active-learning loop, and the work directory that it keeps."""

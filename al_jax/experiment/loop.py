@@ -1,0 +1,180 @@
+"""Cold start, then: ask the oracle, learn, evaluate, select.
+
+Every part checks the history for whether it is done, so a resumed run walks the same code.
+"""
+
+import contextlib
+import copy
+import logging
+from typing import Any
+
+import jax
+import numpy as np
+
+from al_jax import parallel
+from al_jax.checkpoint import Checkpoints
+from al_jax.data import Dataset
+from al_jax.errors import UserError
+from al_jax.experiment.cold_start import ColdStart
+from al_jax.experiment.history import History
+from al_jax.experiment.monitor import Monitor, scoring
+from al_jax.experiment.oracle import HiddenLabels, grade
+from al_jax.experiment.plan import Round, plan
+from al_jax.experiment.saver import Saver
+from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.learners.network import NetworkLearner
+from al_jax.selection import find_strategy, select
+
+log = logging.getLogger(__name__)
+
+
+class Experiment:
+    """Creating one refuses a recipe that cannot run, and writes nothing."""
+
+    def __init__(
+        self, manifest: Manifest, dataset: Dataset, workdir: Workdir, checkpoint_seconds: float
+    ) -> None:
+        self.config = config = manifest.config
+        self.manifest, self.dataset, self.workdir = manifest, dataset, workdir
+        self.checkpoint_seconds = checkpoint_seconds
+        if sum(config.budgets) > len(dataset.pool):
+            raise UserError(
+                f"The budgets add up to {sum(config.budgets)} labels, "
+                f"but the pool has {len(dataset.pool)} images."
+            )
+        self.needs = find_strategy(config.strategy).needs
+        initial_needs = find_strategy(config.initial).needs
+        if unavailable := initial_needs - {"embeddings"}:
+            raise UserError(
+                f"initial={config.initial} needs {' and '.join(sorted(unavailable))} from a "
+                "trained classifier, and a cold start has none. Try kmeans++, coreset or random."
+            )
+        devices = parallel.Devices()
+        self.cold_start = ColdStart(config, dataset, devices) if initial_needs else None
+        self.learner = NetworkLearner(
+            config, dataset.pool, len(dataset.classes), manifest.planned_steps, devices
+        )
+        self.oracle = HiddenLabels(dataset.pool_labels)
+        self.history = History()
+
+    def run(self) -> list[dict[str, Any]]:
+        """Starts or resumes, and returns the rounds of results.json."""
+        rounds = plan(self.config)
+        self.saver = Saver(self.workdir.checkpoints, self._snapshot, self.checkpoint_seconds)
+        with self.saver:
+            self._start()
+            if len(self.history.rounds) < len(rounds):
+                self._tell_labels()
+                self.monitor = Monitor(
+                    self.learner, rounds[-1].end, self.saver, self.workdir.tensorboard
+                )
+                with contextlib.closing(self.monitor):
+                    for current in rounds[len(self.history.rounds) :]:
+                        self._run_round(current)
+        return self.history.rounds
+
+    def _start(self) -> None:
+        if found := self.saver.restore():
+            self.learner.restore(found["arrays"])
+            self.history = History(**found["record"])
+            log.info("Resuming at step %d.", self.learner.step)
+        elif parallel.from_leader(self.workdir.results.exists):
+            raise UserError(
+                f"{self.workdir.path} has results, but its checkpoints are gone. "
+                "Restore them, or start again in a new work directory."
+            )
+        else:
+            # Only the leader picks, and the random strategy reads no more than the length.
+            rows = np.arange(len(self.dataset.pool))
+            embeddings: Any = rows
+            if self.cold_start:
+                embeddings = self.cold_start.embeddings(self.workdir, self.checkpoint_seconds)
+                self.cold_start = None  # Frees its device memory.
+            self._pick(self.config.initial, self.config.budgets[0], rows, embeddings=embeddings)
+            self.learner.initialise()
+            self.saver.save()
+            self.saver.wait()
+        self._write_results()
+
+    def _run_round(self, current: Round) -> None:
+        evaluations = current.evaluates_at(self.config.eval_every)
+        for stage in current.stages:
+            if (budget := stage.labels - len(self.history.selected)) > 0:
+                self._query(budget)
+            while evaluations and evaluations[0] <= stage.end:
+                step = evaluations.pop(0)
+                self.monitor.train(step)
+                if not self.history.has_evaluated(step):
+                    self._evaluate()
+            self.monitor.train(stage.end)
+        self._close(current)
+
+    def _query(self, budget: int) -> None:
+        rows, guesses = self.learner.recent_guesses()
+        evidence: dict[str, Any] = {"embeddings": None, "probabilities": guesses}
+        candidates = np.isin(rows, self.history.selected, invert=True).sum()
+        if self.needs != {"probabilities"} or candidates < budget:
+            pool, rows = self.dataset.pool, np.arange(len(self.dataset.pool))
+            evidence = {"embeddings": None if self.needs else rows}
+            if self.needs:
+                with scoring("Scoring", len(pool), self.saver) as on_batch:
+                    evidence |= self.learner.score(pool, self.needs, self._seed(0), on_batch)
+        self._pick(self.config.strategy, budget, rows, **evidence)
+        self._tell_labels()
+        if not self.config.query_every:
+            self.saver.save()
+
+    def _pick(self, strategy: str, budget: int, rows: np.ndarray, **evidence: Any) -> None:
+        """Adds `budget` of the pool's `rows`, of which `evidence` speaks, to the selected."""
+        picks = parallel.from_leader(
+            lambda: select(
+                budget=budget,
+                strategy=strategy,
+                labelled=np.flatnonzero(np.isin(rows, self.history.selected)),
+                temperature=self.config.temperature,
+                seed=self._seed(1),
+                **evidence,
+            )
+        )
+        self.history.selected += rows[picks].tolist()
+
+    def _seed(self, purpose: int) -> int:
+        entropy = (self.config.seed, len(self.history.selected), 1 + purpose)
+        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+
+    def _tell_labels(self) -> None:
+        rows = np.array(self.history.selected)
+        self.learner.set_labels(rows, self.oracle(rows))
+
+    def _evaluate(self) -> None:
+        test = self.dataset.test
+        with scoring("Evaluating", len(test), self.saver) as on_batch:
+            found = self.learner.score(test, frozenset({"probabilities"}), 0, on_batch)
+        grades = grade(found["probabilities"], self.dataset.test_labels, self.dataset.classes)
+        self.history.add_evaluation(self.learner.step, grades)
+        self.monitor.plot({"accuracy": grades["accuracy"], "labels": len(self.history.selected)})
+
+    def _close(self, current: Round) -> None:
+        """Writes in an order that never lets results.json name a round that is not on disk."""
+        ids = self.dataset.pool_ids[self.history.selected].tolist()
+        self.history.close_round(current, ids, self.config.eval_window)
+        result = self.history.rounds[-1]
+        parallel.from_leader(lambda: self._keep_weights(result["round"]))
+        self.saver.save()
+        self.saver.wait()
+        self._write_results()
+        log.info("Round %d: %d labels, %.2f%%", result["round"], len(ids), 100 * result["accuracy"])
+
+    def _keep_weights(self, number: int) -> None:
+        self.learner.snapshot()  # Refuses weights that have diverged.
+        kept = Checkpoints(self.workdir.rounds)
+        variables = jax.device_get(self.learner.state.evaluation_variables)
+        kept.save(variables, {"round": number, "labels": len(self.history.selected)}, number)
+        kept.wait()
+
+    def _snapshot(self) -> tuple[dict, dict]:
+        return self.learner.snapshot(), copy.deepcopy(vars(self.history))
+
+    def _write_results(self) -> None:
+        if parallel.is_leader():
+            self.workdir.write_results({**self.manifest.summary(), "rounds": self.history.rounds})

@@ -1,0 +1,72 @@
+"""What a run shows while it works: progress bars and TensorBoard curves."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from etils import epath
+from tqdm import tqdm
+
+from al_jax import parallel
+from al_jax.experiment.saver import Saver
+from al_jax.learners.network import NetworkLearner
+
+
+def progress_bar(label: str, total: int, unit: str, done: int = 0, delay: float = 0) -> tqdm:
+    """A bar with the time left. In a log file it is written twice a minute."""
+    quiet = 0 if sys.stderr.isatty() else 30
+    return tqdm(
+        desc=label,
+        total=total,
+        initial=done,
+        unit=unit,
+        leave=False,
+        dynamic_ncols=True,
+        mininterval=quiet or 0.2,
+        maxinterval=max(quiet, 10),
+        delay=delay and max(delay, quiet),
+        disable=not parallel.is_leader(),
+    )
+
+
+@contextlib.contextmanager
+def scoring(label: str, total: int, saver: Saver) -> Iterator[Callable[[int], None]]:
+    """A callback for each scored batch, so that a long pass shows progress and can be stopped."""
+    with progress_bar(label, total, "image", delay=2) as bar:
+
+        def on_batch(count: int) -> None:
+            bar.update(count)
+            saver.poll(changed=False)
+
+        yield on_batch
+
+
+class Monitor:
+    """Watches one learner on its way to step `total`."""
+
+    def __init__(
+        self, learner: NetworkLearner, total: int, saver: Saver, curves: epath.Path
+    ) -> None:
+        from tensorboardX import SummaryWriter
+
+        self._learner, self._saver = learner, saver
+        self._bar = progress_bar(learner.config.method, total, "step", learner.step)
+        # Points past the restored step belong to work that was lost.
+        self._writer = SummaryWriter(
+            str(curves), purge_step=learner.step + 1, write_to_disk=parallel.is_leader()
+        )
+
+    def train(self, until: int) -> None:
+        for burst in self._learner.train(until):
+            self.plot({f"train/{name}": value for name, value in burst.metrics.items()})
+            self._bar.set_postfix(loss=burst.metrics["loss"], refresh=False)
+            self._bar.update(burst.steps)
+            self._saver.poll()
+
+    def plot(self, values: dict[str, float]) -> None:
+        for name, value in values.items():
+            self._writer.add_scalar(name, value, self._learner.step)
+
+    def close(self) -> None:
+        self._bar.close()
+        self._writer.close()

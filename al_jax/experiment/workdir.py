@@ -1,0 +1,117 @@
+"""The files of a run. docs/pods.md gives the layout."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import filelock
+from etils import epath
+
+from al_jax.config import Config, flatten, update
+from al_jax.data.pixels import PixelFormat
+from al_jax.errors import UserError
+from al_jax.files import cache_folder, content_key, write_json
+
+FORMAT = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """What a work directory remembers of how it was started."""
+
+    config: Config  # Resolved.
+    data_fingerprint: str
+    classes: list[str]
+    pixel_format: PixelFormat
+    planned_steps: int  # The length of the schedule; budgets appended later leave it alone.
+
+    def to_json(self) -> dict[str, Any]:
+        changed = {"config": flatten(self.config), "pixel_format": self.pixel_format._asdict()}
+        return {"format": FORMAT, **vars(self), **changed}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
+        return cls(
+            update(Config(), stored["config"]),
+            stored["data_fingerprint"],
+            stored["classes"],
+            PixelFormat(**stored["pixel_format"]),
+            stored["planned_steps"],
+        )
+
+    def summary(self) -> dict[str, Any]:
+        """Runs with one recipe differ only in their seed."""
+        recipe = flatten(self.config) | {"seed": None, "data.source": self.data_fingerprint}
+        return {"recipe": content_key(recipe, self.planned_steps), "seed": self.config.seed}
+
+    def require_same_data(self, source: str, fingerprint: str) -> None:
+        if fingerprint != self.data_fingerprint:
+            before = self.config.data.source
+            other = "has changed" if source == before else f"is not what {source} holds"
+            raise UserError(f"The data that this run was started with, {before}, {other}.")
+
+    def settings_that_differ(self, config: Config) -> list[str]:
+        """The data may have moved and budgets may have been appended; all else must match."""
+        before, now = flatten(self.config), flatten(config)
+        now["data.source"] = before["data.source"]
+        if tuple(config.budgets[: len(self.config.budgets)]) == self.config.budgets:
+            now["budgets"] = before["budgets"]
+        return [f"{key}={before[key]}, not {now[key]}" for key in now if now[key] != before[key]]
+
+
+class Workdir:
+    def __init__(self, name: str) -> None:
+        self.is_remote = "://" in name
+        self.path = epath.Path(name if self.is_remote else Path(name).expanduser().resolve())
+        self.manifest = self.path / "run.json"
+        self.results = self.path / "results.json"
+        self.checkpoints = self.path / "checkpoints"
+        self.pretraining = self.path / "pretraining"
+        self.rounds = self.path / "rounds"
+        self.tensorboard = self.path / "tensorboard"
+
+    def read_manifest(self) -> dict[str, Any] | None:
+        """The manifest as JSON, or None if no run has started here."""
+        if self.path.exists() and not self.path.is_dir():
+            raise UserError(f"The work directory {self.path} is a file.")
+        if not self.manifest.exists():
+            for owned in (self.results, self.checkpoints, self.pretraining, self.rounds):
+                if owned.exists():
+                    raise UserError(f"{owned} exists with no run.json. Use a new work directory.")
+            return None
+        try:
+            stored = json.loads(self.manifest.read_bytes())
+            if stored["format"] == FORMAT:
+                Manifest.from_json(stored)
+                return stored
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{self.manifest} is damaged, or from a newer al_jax: {error}") from None
+        raise UserError(
+            f"{self.path} has format {stored['format']}, and this al_jax reads format {FORMAT}. "
+            "Upgrade al_jax."
+        )
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        write_json(self.manifest, manifest.to_json())
+
+    def write_results(self, results: dict[str, Any]) -> None:
+        write_json(self.results, results)
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Holds a lock that the operating system drops when the process ends, however it ends."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        # Object stores have no locks, so there the lock covers the hosts that share the cache.
+        local = cache_folder("locks") / content_key(str(self.path)) if self.is_remote else None
+        lock = filelock.FileLock(local or self.path / "lock", blocking=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another al_jax process is using {self.path}.") from None
+        try:
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,37 @@
+"""The cache folder, content keys and writes that cannot be left half done."""
+
+import hashlib
+import json
+import os
+import uuid
+from pathlib import Path
+from typing import Any
+
+from etils import epath
+
+
+def cache_folder(name: str) -> Path:
+    """A folder for things that can be computed again."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "al_jax"
+    folder = Path(os.environ.get("AL_JAX_CACHE") or base).expanduser().resolve() / name
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def content_key(*parts: Any) -> str:
+    """A short name that changes with any of the JSON-like `parts`."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def write_atomically(path: epath.PathLike, content: bytes) -> None:
+    target = epath.Path(path)
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex}")
+    try:
+        partial.write_bytes(content)
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: epath.PathLike, value: Any) -> None:
+    write_atomically(path, (json.dumps(value, indent=1) + "\n").encode())

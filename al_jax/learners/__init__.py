@@ -1,0 +1,1 @@
+"""Learners turn a pool and some labels into probabilities and embeddings."""

@@ -1,0 +1,174 @@
+"""A network trained on an objective: its state, and the one training loop."""
+
+import functools
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import serialization
+
+from al_jax import parallel
+from al_jax.config import Config
+from al_jax.data.images import Images
+from al_jax.errors import UserError
+from al_jax.learners.feed import Feed, open_feed
+from al_jax.learners.inference import Scorer
+from al_jax.learners.optimizer import build_optimizer
+from al_jax.learners.state import LabelledSet, Recent, TrainState
+from al_jax.learners.step import TrainStep
+from al_jax.models import build_network, check_network
+from al_jax.models.network import Variables
+from al_jax.models.weights import load_backbone
+from al_jax.objectives import Phase, heads, phases
+
+# The host looks at the loss, the clock and signals about this often.
+BURST_SECONDS = 0.5
+
+
+class Burst(NamedTuple):
+    steps: int
+    metrics: dict[str, float]  # Means over those steps.
+
+
+class NetworkLearner:
+    """Creating one checks its resolved config; `initialise` or `restore` then gives it state."""
+
+    state: TrainState
+
+    def __init__(
+        self,
+        config: Config,
+        pool: Images,
+        classes: int,
+        planned_steps: int,
+        devices: parallel.Devices,
+    ) -> None:
+        if config.batch_size % devices.count:
+            raise UserError(
+                f"{devices.count} devices cannot share a batch of {config.batch_size} images. "
+                f"Make the batch size a multiple of {devices.count}."
+            )
+        self.config, self.pool, self.devices = config, pool, devices
+        self.phases = phases(config, classes, devices)
+        self.network = build_network(config, heads(self.phases), devices)
+        check_network(config, self.network, pool.shape[1:])
+        self.scorer = Scorer(self.network, config, devices)
+        self.step = 0
+        self._optimizer = build_optimizer(config.optimizer, planned_steps)
+        self._seeds = np.random.SeedSequence(config.seed).generate_state(4)
+        # XLA's CPU code is many times slower inside a loop.
+        self._looped = parallel.on_accelerator()
+        self._compiled: dict[int, tuple[TrainStep, Callable]] = {}
+        self._burst_steps = 1
+        self._labelled: LabelledSet | None = None
+
+    def initialise(self) -> None:
+        variables = jax.jit(self._initial_variables)(self._seeds[3])
+        if self.config.weights:
+            variables = load_backbone(variables, self.config.weights)
+        self._adopt(jax.device_get(jax.jit(self._initial_state)(variables, self._seeds[:3])))
+
+    def restore(self, arrays: dict) -> None:
+        variables = jax.eval_shape(self._initial_variables, self._seeds[3])
+        template = jax.eval_shape(self._initial_state, variables, self._seeds[:3])
+        self._adopt(serialization.from_state_dict(template, arrays))
+
+    def snapshot(self) -> dict:
+        """The state as nested dicts of NumPy arrays, for `restore`."""
+        arrays = jax.tree.map(np.array, jax.device_get(serialization.to_state_dict(self.state)))
+        self._require_finite(*jax.tree.leaves(arrays))
+        return arrays
+
+    def set_labels(self, rows: np.ndarray, labels: np.ndarray) -> None:
+        most = max(sum(self.config.budgets), len(rows))
+        capacity = min(1 << (most - 1).bit_length(), len(self.pool))
+        images = np.zeros((capacity, *self.pool.shape[1:]), np.uint8)
+        images[: len(rows)] = self.pool[rows]
+        padded = np.pad(labels.astype(np.int32), (0, capacity - len(rows)))
+        labelled: Any = (images, padded, np.uint32(len(rows)))
+        self._labelled = LabelledSet(*self.devices.replicate(labelled))
+
+    def train(self, until: int) -> Iterator[Burst]:
+        """Trains up to step `until`. Where the bursts fall has no effect on the result."""
+        while self.step < until:
+            phase = [phase for phase in self.phases if phase.first_step <= self.step][-1]
+            later = [phase.first_step for phase in self.phases if phase.first_step > self.step]
+            steps = min(self.step + self._burst_steps, until, *later) - self.step
+            began = time.perf_counter()
+            metrics = self._advance(phase, steps)
+            self._require_finite(metrics["loss"])
+            (seconds,) = parallel.host_max(time.perf_counter() - began)
+            self._burst_steps = max(1, int(steps * BURST_SECONDS / seconds))
+            yield Burst(steps, metrics)
+
+    def score(
+        self, images: Images, needs: frozenset[str], seed: int, on_batch: Callable[[int], None]
+    ) -> dict[str, np.ndarray]:
+        return self.scorer.score(self.state.evaluation_variables, images, needs, seed, on_batch)
+
+    def recent_guesses(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pool rows that the last `query_every` steps guessed at, and the latest guesses."""
+        if self.state.recent is None:
+            return np.empty(0, np.int32), np.empty(0, np.float32)
+        rows, probabilities = jax.device_get(self.state.recent)
+        newest_first = (self.step - 1 - np.arange(len(rows))) % len(rows)
+        rows, latest = np.unique(rows[newest_first], return_index=True)
+        probabilities = probabilities[newest_first].reshape(-1, probabilities.shape[-1])[latest]
+        return rows[rows >= 0], probabilities[rows >= 0]
+
+    @functools.cached_property
+    def _feed(self) -> Feed:
+        size = max(phase.objective.unlabelled_size for phase in self.phases)
+        return open_feed(self.pool, self.devices, self._seeds[1], size)
+
+    def _advance(self, phase: Phase, steps: int) -> dict[str, float]:
+        if phase.first_step not in self._compiled:
+            step = TrainStep(
+                self.network, phase.objective, self._optimizer, self._feed, len(self.pool)
+            )
+            self._compiled[phase.first_step] = step, step.compile(self._looped)
+        step, advance = self._compiled[phase.first_step]
+        totals = self.devices.replicate(np.zeros(len(step.metrics), np.float32))
+        end = self.step + steps
+        while self.step < end:
+            fetched, serves = self._feed.fetch(self.step)
+            count = np.int32(min(end - self.step, serves) if self._looped else 1)
+            self.state, totals = advance(self.state, totals, self._labelled, fetched, count)
+            self.step += int(count)
+        return dict(zip(step.metrics, (np.asarray(totals) / steps).tolist(), strict=True))
+
+    def _initial_variables(self, seed: jax.Array) -> Variables:
+        images = jnp.zeros((1, *self.pool.shape[1:]))
+        return self.network.init(jax.random.key(seed), images, train=False)
+
+    def _initial_state(self, variables: Variables, seeds: jax.Array) -> TrainState:
+        objective, params = self.phases[-1].objective, variables["params"]
+        recent = None
+        if self.config.query_every and objective.makes_guesses:
+            window = min(self.config.query_every, self.config.finetune_steps)
+            shape = (window, objective.unlabelled_size)
+            recent = Recent(jnp.full(shape, -1), jnp.zeros((*shape, objective.classes)))
+        return TrainState(
+            step=jnp.int32(0),
+            seeds=seeds,
+            variables=variables,
+            averaged_params=params,
+            optimizer=self._optimizer.init(params),
+            objective=objective.initial_state(params),
+            recent=recent,
+        )
+
+    def _adopt(self, state: TrainState) -> None:
+        # Each leaf needs a buffer of its own to be donated.
+        self.state = self.devices.replicate(jax.tree.map(np.array, state))
+        self.step = int(state.step)
+
+    def _require_finite(self, *values: Any) -> None:
+        if not all(np.isfinite(value).all() for value in values):
+            raise UserError(
+                f"Training diverged by step {self.step}: the loss or the weights are NaN or "
+                "infinite. The last good checkpoint is kept. Try a lower learning rate."
+            )

@@ -1,0 +1,107 @@
+"""The train step, for any objective: draw a batch, augment it and update, all on the device."""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from al_jax.learners.feed import Feed
+from al_jax.learners.shuffle import batch_rows
+from al_jax.learners.state import LabelledSet, Recent, TrainState
+from al_jax.models.network import Forward, Network, Variables
+from al_jax.objectives.base import Batch, Labelled, Objective, Outcome
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainStep:
+    network: Network
+    objective: Objective
+    optimizer: optax.GradientTransformation
+    feed: Feed
+    pool_size: int
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return ("loss", *self.objective.metrics)
+
+    def compile(self, looped: bool) -> Callable:
+        """A function (state, totals, labelled, fetched, count) → (state, totals).
+
+        It runs `count` steps if `looped`, or else one, and adds their `metrics` to `totals`.
+        """
+
+        def advance(
+            state: TrainState,
+            totals: jax.Array,
+            labelled: LabelledSet,
+            fetched: jax.Array,
+            count: jax.Array,
+        ) -> tuple[TrainState, jax.Array]:
+            def once(_: int, carry: tuple[TrainState, jax.Array]) -> tuple[TrainState, jax.Array]:
+                state, metrics = self(carry[0], labelled, fetched)
+                return state, carry[1] + metrics
+
+            start = (state, totals)
+            return lax.fori_loop(0, count, once, start) if looped else once(0, start)
+
+        sharded = (False, False, False, self.feed.sharded, False)
+        return self.objective.devices.compile(advance, sharded, donate=(0, 1))
+
+    def __call__(
+        self, state: TrainState, labelled: LabelledSet, fetched: jax.Array
+    ) -> tuple[TrainState, jax.Array]:
+        objective, devices = self.objective, self.objective.devices
+        assert objective.config.ema_decay is not None
+        key = jax.random.fold_in(jax.random.key(state.seeds[0]), state.step)
+        batch_key, dropout_key = jax.random.split(key)
+        rows = _rows(state, state.seeds[1], objective.unlabelled_size, jnp.uint32(self.pool_size))
+        unlabelled = self.feed.unpack(fetched, state.step, rows)
+        batch = Batch(self._labelled_batches(state, labelled), unlabelled, state.step, batch_key)
+
+        def loss(params: Variables) -> tuple[jax.Array, tuple[Outcome, Variables]]:
+            variables = {**state.variables, "params": params}
+            forward = Forward(self.network, variables, devices.keys(dropout_key, 1)[0])
+            outcome = objective.loss(forward, batch, state.objective)
+            return outcome.loss, (outcome, forward.variables)
+
+        params = state.variables["params"]
+        gradient, (outcome, variables) = jax.grad(loss, has_aux=True)(params)
+        metrics = jnp.stack([outcome.loss, *(outcome.metrics[name] for name in objective.metrics)])
+        # Our batch norm's statistics already agree; those in a user's model may not.
+        variables = {name: value for name, value in variables.items() if name != "params"}
+        gradient, metrics, variables = devices.mean((gradient, metrics, variables))
+        updates, optimizer = self.optimizer.update(gradient, state.optimizer, params)
+        params = optax.apply_updates(params, updates)
+
+        recent = state.recent
+        if recent is not None and outcome.guesses is not None:
+            slot = state.step % len(recent.rows)
+            guesses = devices.gather(outcome.guesses)
+            recent = Recent(recent.rows.at[slot].set(rows), recent[1].at[slot].set(guesses))
+        rate = 1 - objective.config.ema_decay
+        return TrainState(
+            step=state.step + 1,
+            seeds=state.seeds,
+            variables={**variables, "params": params},
+            averaged_params=optax.incremental_update(params, state.averaged_params, rate),
+            optimizer=optimizer,
+            objective=outcome.state,
+            recent=recent,
+        ), metrics
+
+    def _labelled_batches(self, state: TrainState, labelled: LabelledSet) -> tuple[Labelled, ...]:
+        size, own = self.objective.config.batch_size, self.objective.devices.own
+        draws = (
+            own(_rows(state, state.seeds[2] + draw, size, labelled.count))
+            for draw in range(self.objective.labelled_draws)
+        )
+        return tuple(Labelled(labelled.images[rows], labelled.labels[rows]) for rows in draws)
+
+
+def _rows(state: TrainState, seed: jax.Array, size: int, count: jax.Array) -> jax.Array:
+    rows = batch_rows(seed, state.step.astype(jnp.uint32)[None], size, count)[0]
+    # Fused into a gather, the shuffle would be computed again for every pixel.
+    return lax.optimization_barrier(rows)

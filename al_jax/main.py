@@ -1,0 +1,136 @@
+"""The command line. It imports JAX only once it has a command to run."""
+
+import importlib
+import os
+import sys
+from typing import NamedTuple, NoReturn
+
+from absl import app, flags, logging
+
+from al_jax.commands import Call
+from al_jax.errors import Interrupted, UserError, unknown
+
+FLAGS = flags.FLAGS
+flags.DEFINE_string("workdir", None, "The folder, or gs:// address, that holds the run.")
+flags.DEFINE_string(
+    "config", None, "A bundled config or a file, as NAME[:ARGUMENT]. --config.a.b=1 sets a field."
+)
+flags.DEFINE_string("data", None, "digits, tfds:NAME, a folder of class folders, or an .npz file.")
+flags.DEFINE_string("inputs", None, "Labelled images to evaluate on, in place of the test set.")
+flags.DEFINE_integer("round", None, "The round to evaluate. The default is the last.")
+flags.DEFINE_float(
+    "checkpoint_seconds", Call.checkpoint_seconds, "The time between checkpoints.", lower_bound=0
+)
+flags.DEFINE_string("coordinator", None, "HOST:PORT of process 0, in a job of several processes.")
+flags.DEFINE_integer("process_count", None, "How many processes the job has.", lower_bound=1)
+flags.DEFINE_integer("process_id", None, "Which of them this is, from 0.", lower_bound=0)
+flags.DEFINE_bool("detect_cluster", False, "Have JAX find those three, as on a TPU pod.")
+
+OWN_FLAGS = {flag.name: flag for flag in FLAGS.get_flags_for_module(__name__)}
+CLUSTER = ("coordinator", "process_count", "process_id", "detect_cluster")
+
+
+class Command(NamedTuple):
+    module: str
+    usage: str
+    summary: str
+    flags: tuple[str, ...]
+
+
+COMMANDS = {
+    "run": Command(
+        "run",
+        "--workdir=W [--config=C] [--data=D]",
+        "Run an experiment, with hidden labels as the oracle. The same command resumes it.",
+        ("workdir", "config", "data", "checkpoint_seconds", *CLUSTER),
+    ),
+    "eval": Command(
+        "evaluate",
+        "--workdir=W [--round=N] [--inputs=D]",
+        "Restore a round's weights and print their accuracy as JSON.",
+        ("workdir", "round", "inputs", "data", *CLUSTER),
+    ),
+    "prepare": Command(
+        "prepare",
+        "[--config=C] [--data=D]",
+        "Fetch and decode data and weights, for nodes with no network.",
+        ("config", "data"),
+    ),
+}
+
+
+def usage() -> str:
+    commands = [f"  al_jax {name} {c.usage}\n      {c.summary}" for name, c in COMMANDS.items()]
+    options = [f"  --{name:<20}{flag.help}" for name, flag in OWN_FLAGS.items()]
+    title = "Semi-supervised active learning for images."
+    return "\n".join([title, "", "Commands:", *commands, "", "Flags:", *options])
+
+
+def parse(argv: list[str]) -> list[str]:
+    """Parses the flags, and leaves the program, the command and the config overrides."""
+    if len(argv) == 1 or {"-h", "--help", "help"} & set(argv[1:]):
+        print(usage())
+        sys.exit(2 if len(argv) == 1 else 0)
+    others, overrides = [], []
+    for argument in argv:
+        if not argument.startswith("--config."):
+            others.append(argument)
+        elif "=" in argument:
+            overrides.append(argument)
+        else:
+            raise UserError(f"Give {argument} a value: {argument}=VALUE.")
+    # Orbax narrates every save through absl. --verbosity=0 shows it.
+    logging.set_verbosity(logging.FATAL)
+    try:
+        program, *words = FLAGS(others)
+    except flags.UnrecognizedFlagError as error:
+        raise unknown("flag", f"--{error.flagname}", [f"--{name}" for name in OWN_FLAGS]) from None
+    except flags.Error as error:
+        raise UserError(str(error)) from None
+    if len(words) != 1:
+        raise UserError(f"Name one command ({', '.join(COMMANDS)}), not {words}.")
+    return [program, *words, *overrides]
+
+
+def main(argv: list[str]) -> None:
+    _, name, *overrides = argv
+    if name not in COMMANDS:
+        raise unknown("command", name, COMMANDS)
+    command = COMMANDS[name]
+    given = {flag: OWN_FLAGS[flag].value for flag in OWN_FLAGS if OWN_FLAGS[flag].present}
+    if stray := sorted({*given, *["config"] * bool(overrides)} - set(command.flags)):
+        raise UserError(f"{name} does not take --{stray[0]}. Usage: al_jax {name} {command.usage}")
+    if "workdir" in command.flags and not FLAGS.workdir:
+        raise UserError(f"{name} needs --workdir. Usage: al_jax {name} {command.usage}")
+    cluster = [FLAGS.coordinator, FLAGS.process_count, FLAGS.process_id]
+    if cluster.count(None) not in (0, 3) or (FLAGS.process_id or 0) >= (FLAGS.process_count or 1):
+        raise UserError("Give --coordinator, --process_count and a --process_id below it together.")
+
+    from al_jax import parallel
+    from al_jax.commands import process
+
+    if FLAGS.coordinator or FLAGS.detect_cluster:
+        parallel.join(*cluster)
+    process.set_up()
+    call = Call(overrides=tuple(overrides), **{k: v for k, v in given.items() if k not in CLUSTER})
+    with parallel.plain_device_errors():
+        importlib.import_module(f"al_jax.commands.{command.module}").main(call)
+
+
+def run() -> None:
+    try:
+        app.run(main, flags_parser=parse)
+    except Interrupted as stop:
+        print(stop, file=sys.stderr)
+        sys.exit(128 + stop.signal_number)
+    except KeyboardInterrupt:
+        _fail("Interrupted.", 130)
+    except (UserError, OSError) as error:
+        _fail(f"al_jax: {error}", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(message, file=sys.stderr, flush=True)
+    # An orderly exit would wait for the other hosts, which may be dead or waiting for us.
+    sys.stdout.flush()
+    os._exit(status)

@@ -1,0 +1,86 @@
+"""Pretrained ResNet weights from safetensors files with torchvision's or timm's names."""
+
+from pathlib import Path
+
+import numpy as np
+from flax import traverse_util
+
+from al_jax.errors import UserError
+from al_jax.models.network import Variables
+
+FILE_NAME = "model.safetensors"
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+IMAGENET_STD = (0.229, 0.224, 0.225)
+TORCH_NAMES = {
+    "kernel": "weight",
+    "scale": "weight",
+    "bias": "bias",
+    "mean": "running_mean",
+    "var": "running_var",
+}
+
+
+def describe(name: str) -> str:
+    supervised = name in ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
+    origin = ", which were trained with ImageNet's labels, not by self-supervision" * supervised
+    return f"the weights {name}{origin}"
+
+
+def locate(name: str) -> Path:
+    """The file for a local path or a Hugging Face name, which is downloaded once."""
+    path = Path(name).expanduser()
+    if path.exists() or path.suffix == ".safetensors" or path.is_absolute():
+        path = path / FILE_NAME if path.is_dir() else path
+        if not path.is_file():
+            raise UserError(f"The weights {path} do not exist.")
+        return path
+
+    import huggingface_hub
+
+    try:
+        cached = huggingface_hub.try_to_load_from_cache(name, FILE_NAME)
+        if isinstance(cached, str):
+            return Path(cached)
+        return Path(huggingface_hub.hf_hub_download(name, FILE_NAME))
+    except Exception as error:  # The client raises its own, its HTTP library's and OS errors.
+        raise UserError(
+            f"The weights {name!r} are neither a file nor in the cache, and the hub did not give "
+            "them. Check the name, or run `al_jax prepare` with this config where there is a network."
+        ) from error
+
+
+def load_backbone(variables: Variables, name: str) -> Variables:
+    """`variables` with every backbone array replaced by the pretrained one."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(locate(name), framework="numpy") as file:
+            stored = {key: file.get_tensor(key) for key in file.offset_keys()}
+    except SafetensorError as error:
+        raise UserError(f"{name} is not a safetensors file: {error}") from error
+    # Self-supervised checkpoints put the ResNet under a prefix such as "module.encoder.".
+    stem = "layer1.0.conv1.weight"
+    prefixes = [key.removesuffix(stem) for key in stored if key.endswith(stem)]
+    if len(prefixes) != 1:
+        raise UserError(
+            f"{name} must hold one ResNet with torchvision's layer names, "
+            f"but holds {len(prefixes)}."
+        )
+    unused = {key for key in stored if key.startswith(f"{prefixes[0]}layer") and "num_" not in key}
+
+    flat = traverse_util.flatten_dict(variables)
+    for path, expected in flat.items():
+        _, part, *layers, kind = path
+        if part != "backbone":
+            continue
+        key = prefixes[0] + ".".join([*layers, TORCH_NAMES.get(kind, kind)])
+        array = stored.get(key)
+        if array is not None and array.ndim == 4:
+            array = array.transpose(2, 3, 1, 0)
+        if array is None or array.shape != expected.shape:
+            raise UserError(f"The weights {name} do not fit the model at {key}.")
+        flat[path] = np.ascontiguousarray(array, np.float32)
+        unused.discard(key)
+    if unused:
+        raise UserError(f"The weights {name} are for a deeper model: they have {min(unused)}.")
+    return traverse_util.unflatten_dict(flat)

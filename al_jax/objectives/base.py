@@ -1,0 +1,77 @@
+"""What the train step needs from an objective, and what it gives it."""
+
+import abc
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from al_jax.config import Config
+from al_jax.models.network import Forward, Head
+from al_jax.parallel import Devices
+
+
+class Labelled(NamedTuple):
+    images: jax.Array  # uint8 [B, H, W, C]
+    labels: jax.Array  # int32 [B]
+
+
+class Batch(NamedTuple):
+    """One device's share of a step's images."""
+
+    labelled: tuple[Labelled, ...]  # `Objective.labelled_draws` independent batches.
+    unlabelled: jax.Array  # uint8 [U, H, W, C]
+    step: jax.Array
+    key: jax.Array  # The same on every device.
+
+
+class Outcome(NamedTuple):
+    loss: jax.Array  # Its mean over the devices is the loss of the global batch.
+    metrics: dict[str, jax.Array]
+    state: Any = ()  # The same on every device.
+    guesses: jax.Array | None = None  # Class probabilities of the unlabelled images.
+
+
+@dataclasses.dataclass
+class Objective(abc.ABC):
+    """A loss as pure functions. Whatever changes between steps lives in its state."""
+
+    config: Config
+    classes: int
+    devices: Devices
+
+    # The names in `Outcome.metrics`.
+    metrics = ()  # type: tuple[str, ...]
+    labelled_draws = 1
+    makes_guesses = False
+
+    @property
+    def unlabelled_size(self) -> int:
+        """Unlabelled images per step, over all devices."""
+        assert self.config.unlabelled_ratio is not None
+        return self.config.batch_size * self.config.unlabelled_ratio
+
+    @property
+    def heads(self) -> tuple[Head, ...]:
+        return (Head("logits", self.classes),)
+
+    def initial_state(self, params: Any) -> Any:
+        return ()
+
+    @abc.abstractmethod
+    def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome: ...
+
+    def augment(
+        self, view: Callable, key: jax.Array, images: jax.Array, *settings: Any
+    ) -> jax.Array:
+        """A random `view` of each image, by default under `config.augment`."""
+        settings = settings or (self.config.augment,)
+        keys = self.devices.keys(key, len(images))
+        return jax.vmap(lambda key, image: view(key, image, *settings))(keys, images)
+
+
+def cross_entropy(logits: jax.Array, labels: jax.Array, weights: Any = 1.0) -> jax.Array:
+    return jnp.mean(weights * optax.softmax_cross_entropy_with_integer_labels(logits, labels))

@@ -1,0 +1,179 @@
+"""Everything that depends on how many devices and hosts there are."""
+
+import contextlib
+import dataclasses
+import ipaddress
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import serialization
+from jax import lax
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from al_jax.errors import UserError
+
+T = TypeVar("T")
+AXIS = "devices"
+# The other hosts give up on one that has been silent for this long.
+HEARTBEAT_SECONDS = 60
+
+
+@dataclasses.dataclass(frozen=True)
+class Devices:
+    """The devices that share each batch: `jit` on one of them, `pmap` on several."""
+
+    count: int = dataclasses.field(default_factory=jax.device_count)
+
+    def compile(
+        self, function: Callable, sharded: tuple[bool, ...], donate: tuple[int, ...] = ()
+    ) -> Callable:
+        """Compiles `function`, whose result must be the same on every device.
+
+        Arguments marked in `sharded` come from `shard`, and the rest from `replicate`.
+        """
+        if self.count == 1:
+            return jax.jit(function, donate_argnums=donate)
+        return jax.pmap(
+            function,
+            AXIS,
+            in_axes=tuple(0 if flag else None for flag in sharded),
+            out_axes=None,
+            donate_argnums=donate,
+            devices=self._local() if jax.process_count() == 1 else None,
+        )
+
+    def replicate(self, tree: T) -> T:
+        return jax.device_put(tree, self._sharding())
+
+    def shard(self, rows: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> jax.Array:
+        """Deals out the last axis of `rows`, and gives each local device `read` of its share."""
+        if self.count == 1:
+            return self.replicate(read(rows))  # type: ignore[return-value]
+        shares = np.stack(np.split(rows, self.count, axis=-1))
+        local = np.split(shares, jax.process_count())[jax.process_index()]
+        return jax.device_put(read(local), self._sharding(AXIS))
+
+    def _local(self) -> list[Any]:
+        return jax.local_devices()[: self.count]
+
+    def _sharding(self, *axes: str) -> NamedSharding:
+        return NamedSharding(Mesh(np.array(self._local()), (AXIS,)), PartitionSpec(*axes))
+
+    # The methods below are for use inside a compiled function.
+
+    def own(self, batch: jax.Array) -> jax.Array:
+        """This device's rows of a global batch."""
+        if self.count == 1:
+            return batch
+        size = len(batch) // self.count
+        return lax.dynamic_slice_in_dim(batch, lax.axis_index(AXIS) * size, size)
+
+    def gather(self, rows: T) -> T:
+        """The global batch, from each device's rows."""
+        return rows if self.count == 1 else lax.all_gather(rows, AXIS, tiled=True)
+
+    def mean(self, tree: T) -> T:
+        return tree if self.count == 1 else lax.pmean(tree, AXIS)
+
+    def keys(self, key: jax.Array, size: int, first: jax.Array | int = 0) -> jax.Array:
+        """A key for each of this device's `size` rows, the same whatever the device count."""
+        rows = first + self.own(jnp.arange(size * self.count))
+        return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, rows)
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def compute_dtype(precision: str) -> Any:
+    if precision != "auto":
+        return jnp.dtype(precision)
+    device = jax.local_devices()[0]
+    # NVIDIA cards before Ampere only emulate bfloat16.
+    emulated = str(getattr(device, "compute_capability", "")).startswith(("5.", "6.", "7."))
+    return jnp.bfloat16 if on_accelerator() and not emulated else jnp.float32
+
+
+def resident_bytes() -> int:
+    """How large a pool may be and still stay on the device."""
+    memory = jax.local_devices()[0].memory_stats()
+    # A CPU reads a memory map as fast as a copy, so it keeps only small pools.
+    return int(memory["bytes_limit"] * 0.4) if memory else 256 * 2**20
+
+
+@contextlib.contextmanager
+def plain_device_errors() -> Iterator[None]:
+    """Words the two failures that are not bugs: full device memory, and a lost host."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        reason = str(error).partition("\n")[0]
+        if "RESOURCE_EXHAUSTED" in reason:
+            raise UserError(f"Lower the batch or image size, or add devices. {reason}") from error
+        if any(library in reason for library in ("Gloo", "NCCL")):
+            raise UserError(f"Lost contact with another host. {reason}") from error
+        raise
+
+
+def join(coordinator: str | None, process_count: int | None, process_id: int | None) -> None:
+    """Joins a job of several processes. JAX detects the cluster if no coordinator is named."""
+    # We agree on signals ourselves; JAX's service would swallow SIGTERM.
+    jax.config.update("jax_enable_preemption_service", False)
+    jax.distributed.initialize(
+        coordinator,
+        process_count,
+        process_id,
+        cluster_detection_method="deactivate" if coordinator else None,
+        coordinator_bind_address=coordinator if coordinator and _loopback(coordinator) else None,
+        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
+        shutdown_timeout_seconds=HEARTBEAT_SECONDS,
+    )
+
+
+def _loopback(address: str) -> bool:
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def is_leader() -> bool:
+    return jax.process_index() == 0
+
+
+def host_max(*values: float) -> list[float]:
+    """The largest of each value over all processes, so that they take the same decision."""
+    if jax.process_count() == 1:
+        return list(values)
+    return multihost_utils.process_allgather(np.array(values, np.float32)).max(axis=0).tolist()
+
+
+def from_leader(function: Callable[[], T]) -> T:
+    """Calls `function` in process 0 alone; every process gets its result or its UserError.
+
+    The result may hold dicts, lists, strings, numbers and NumPy arrays.
+    """
+    if jax.process_count() == 1:
+        return function()
+    message = b""
+    if is_leader():
+        try:
+            outcome: dict[str, Any] = {"result": function()}
+        except UserError as error:
+            outcome = {"error": str(error)}
+        message = serialization.msgpack_serialize(outcome)
+    # Rounding the length up keeps the number of compiled broadcasts small.
+    length = int(multihost_utils.broadcast_one_to_all(np.int32(len(message))))
+    padded = np.frombuffer(message.ljust(1 << max(10, length.bit_length())), np.uint32)
+    received = multihost_utils.broadcast_one_to_all(padded).tobytes()[:length]
+    outcome = serialization.msgpack_restore(received)
+    if "error" in outcome:
+        raise UserError(outcome["error"])
+    return outcome["result"]

@@ -1,0 +1,121 @@
+"""Strategies, which choose the images to label, and `select`, through which all are called."""
+
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from al_jax import lookup
+from al_jax.errors import UserError
+from al_jax.selection import diversity, ranking
+from al_jax.selection.base import Query, Strategy, strategy
+
+__all__ = ["STRATEGIES", "Query", "find_strategy", "select", "strategy"]
+
+STRATEGIES = {
+    "random": ranking.random,
+    "entropy": ranking.entropy,
+    "margin": ranking.margin,
+    "logit_margin": ranking.logit_margin,
+    "consistency": ranking.consistency,
+    "kmeans++": diversity.kmeans_plus_plus,
+    "coreset": diversity.coreset,
+    "badge": diversity.badge,
+    "consistency_embedding": diversity.consistency_embedding,
+}
+
+
+def find_strategy(name: str) -> Strategy:
+    found = lookup.entry_or_import("strategy", name, STRATEGIES)
+    if not isinstance(found, Strategy):
+        raise UserError(f"Mark {name} with @al_jax.selection.strategy(...), naming what it needs.")
+    return found
+
+
+def select(
+    embeddings: ArrayLike | None,
+    budget: int,
+    strategy: str = "kmeans++",
+    labelled: ArrayLike | None = None,
+    probabilities: ArrayLike | None = None,
+    variances: ArrayLike | None = None,
+    temperature: float = 0.5,
+    seed: int = 0,
+) -> np.ndarray:
+    """Chooses `budget` distinct, unlabelled rows, and returns their indices in the order picked.
+
+    Args:
+      embeddings: [N, D]. May be None if the strategy reads only the other arrays.
+      budget: How many rows to pick.
+      strategy: A name in `STRATEGIES`, or `module:name`.
+      labelled: The indices of the rows that have a label.
+      probabilities: [N, C] class probabilities, for the strategies that need them.
+      variances: [N, C] prediction variances under augmentation, or their sums [N].
+      temperature: T in Eq. 2 of Buchert et al.; 0.5 is k-means++ and 0 is farthest-first.
+      seed: The same seed gives the same picks.
+
+    Raises:
+      ValueError: An argument is missing, misshapen or out of range.
+    """
+    chosen = find_strategy(strategy)
+    given = {"embeddings": embeddings, "probabilities": probabilities, "variances": variances}
+    arrays = {name: np.asarray(value) for name, value in given.items() if value is not None}
+    if missing := chosen.needs - arrays.keys():
+        raise UserError(f"The strategy {strategy!r} needs {' and '.join(sorted(missing))}.")
+    mask = _labelled_mask(labelled, _pool_size(arrays))
+    free = len(mask) - mask.sum()
+    if not isinstance(budget, numbers.Integral) or not 0 <= int(budget) <= free:
+        raise UserError(f"The budget must be from 0 to the {free} unlabelled rows, not {budget}.")
+    if not temperature >= 0:
+        raise UserError(f"The temperature must be 0 or more, not {temperature}.")
+    if budget == 0:
+        return np.empty(0, np.int64)
+
+    # Row order often follows the classes, and would otherwise decide ties.
+    rng = np.random.default_rng(seed)
+    order = rng.permutation(len(mask))
+    evidence: dict[str, Any] = {name: np.empty(0, np.float32) for name in given}
+    evidence |= {name: _checked(name, arrays[name])[order] for name in chosen.needs}
+    picks = np.asarray(chosen.pick(Query(int(budget), mask[order], temperature, rng, **evidence)))
+    if not (
+        picks.shape == (budget,)
+        and picks.dtype.kind in "iu"
+        and len(np.intersect1d(picks, np.flatnonzero(~mask[order]))) == budget
+    ):
+        raise UserError(f"The strategy {strategy!r} must give {budget} distinct, unlabelled rows.")
+    return order[picks]
+
+
+def _pool_size(arrays: dict[str, np.ndarray]) -> int:
+    sizes = {array.shape[:1] for array in arrays.values()}
+    if len(sizes) != 1 or () in sizes:
+        shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "no array"
+        raise UserError(f"Every array must have one row per image, but got {shapes}.")
+    return sizes.pop()[0]
+
+
+def _labelled_mask(labelled: ArrayLike | None, size: int) -> np.ndarray:
+    mask = np.zeros(size, bool)
+    rows = np.asarray(() if labelled is None else labelled)
+    if rows.size:
+        if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= size:
+            raise UserError(f"`labelled` must be a list of row indices from 0 to {size - 1}.")
+        mask[rows] = True
+    return mask
+
+
+def _checked(name: str, array: np.ndarray) -> np.ndarray:
+    array = array.astype(np.float32, copy=False)
+    if name == "variances" and array.ndim == 1:
+        array = array[:, None]
+    if array.ndim != 2 or array.shape[1] < (2 if name == "probabilities" else 1):
+        raise UserError(f"`{name}` must have a row of values per image, not shape {array.shape}.")
+    low, high = array.min(), array.max()
+    if not np.isfinite([low, high]).all():
+        raise UserError(f"`{name}` holds NaN or infinite values.")
+    if name != "embeddings" and low < 0:
+        raise UserError(f"`{name}` holds negative values.")
+    if name == "probabilities" and not np.allclose(array.sum(axis=1), 1, atol=0.02):
+        raise UserError("Each row of `probabilities` must sum to 1. Apply a softmax to logits.")
+    return array.sum(axis=1) if name == "variances" else array

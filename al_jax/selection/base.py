@@ -1,0 +1,42 @@
+"""What a strategy is given, and how it says what it needs."""
+
+import dataclasses
+from collections.abc import Callable
+
+import numpy as np
+
+from al_jax.errors import unknown
+
+EVIDENCE = ("embeddings", "probabilities", "variances")
+
+
+@dataclasses.dataclass(frozen=True)
+class Query:
+    """The pool, in shuffled order. Evidence that the strategy did not ask for is empty."""
+
+    budget: int
+    labelled: np.ndarray  # bool [N]
+    temperature: float
+    rng: np.random.Generator
+    embeddings: np.ndarray  # float32 [N, D]
+    probabilities: np.ndarray  # float32 [N, C]
+    variances: np.ndarray  # float32 [N], summed over the classes
+
+    def highest(self, scores: np.ndarray) -> np.ndarray:
+        """The `budget` unlabelled rows with the highest scores, best first."""
+        rows = np.flatnonzero(~self.labelled)
+        return rows[np.argsort(-scores[rows], kind="stable")[: self.budget]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Strategy:
+    pick: Callable[[Query], np.ndarray]
+    needs: frozenset[str]
+
+
+def strategy(*needs: str) -> Callable[[Callable[[Query], np.ndarray]], Strategy]:
+    """Marks a function from a Query to row indices as a strategy that reads `needs`."""
+    for name in needs:
+        if name not in EVIDENCE:
+            raise unknown("evidence", str(name), EVIDENCE)
+    return lambda pick: Strategy(pick, frozenset(needs))

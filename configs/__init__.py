@@ -1,0 +1,1 @@
+"""The bundled configs. They install as `al_jax.configs`."""

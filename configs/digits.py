@@ -1,0 +1,20 @@
+"""Buchert et al.'s pipeline on scikit-learn's digits: offline, and quick on a laptop.
+
+al_jax run --workdir=runs/digits
+"""
+
+from al_jax.config import Augment, Config, Pretrain
+
+
+def get_config() -> Config:
+    return Config(
+        budgets=(30, 35, 35),
+        steps=500,
+        finetune_steps=400,
+        eval_every=50,
+        eval_window=3,
+        batch_size=32,
+        # A mirrored digit is no digit, and a whole pixel is an eighth of the image.
+        augment=Augment(flip=False, shift=0.08, rotate=12, zoom=0.1),
+        pretrain=Pretrain(steps=150, batch_size=32),
+    )

@@ -1,0 +1,18 @@
+"""Buchert et al.'s pipeline with the small network, for a CPU and images of about 32 pixels.
+
+al_jax run --config=small_images --data=tfds:fashion_mnist --workdir=runs/fashion
+"""
+
+from al_jax.config import Augment, Config, Pretrain
+
+
+def get_config() -> Config:
+    return Config(
+        budgets=(100, 50, 50),
+        steps=2000,
+        finetune_steps=1000,
+        eval_every=250,
+        eval_window=3,
+        augment=Augment(shift=0.07),
+        pretrain=Pretrain(steps=500, batch_size=32),
+    )
