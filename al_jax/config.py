@@ -189,6 +189,8 @@ def validate(config: Config) -> None:
 
 
 def _check(name: str, value: Any, declared: dataclasses.Field) -> None:
+    if declared.type in (str, bool) and not isinstance(value, declared.type):
+        raise UserError(f"{name} takes a {declared.type.__name__}, not {value!r}.")
     if "choices" in declared.metadata and value not in declared.metadata["choices"]:
         raise unknown(name, str(value), declared.metadata["choices"])
     if "range" not in declared.metadata:

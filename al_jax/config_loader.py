@@ -1,5 +1,6 @@
 """Turns `--config=NAME[:ARGUMENT]` and `--config.a.b=value` into a Config."""
 
+import copy
 import importlib.resources
 import inspect
 import runpy
@@ -43,8 +44,8 @@ def load(name: str) -> Config:
 
 
 def override(config: Config, arguments: Sequence[str]) -> Config:
-    """Applies `--config.a.b=value` arguments in place. The last of a name wins."""
-    known = flatten(config)
+    """A copy with `--config.a.b=value` arguments applied. The last of a name wins."""
+    config, known = copy.deepcopy(config), flatten(config)
     for argument in arguments:
         name, _, text = argument.removeprefix("--config.").partition("=")
         if name not in known:
@@ -59,4 +60,5 @@ def override(config: Config, arguments: Sequence[str]) -> Config:
             parser(argv)
         except flags.Error as error:
             raise UserError(f"Cannot read {argument}: {error}") from error
+        config = parser.config
     return config

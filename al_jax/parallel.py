@@ -37,14 +37,19 @@ class Devices:
         """
         if self.count == 1:
             return jax.jit(function, donate_argnums=donate)
-        return jax.pmap(
-            function,
+        # pmap wants one mapped argument, and a step on a resident pool has none.
+        placeholder = self.shard(np.arange(self.count), np.asarray)
+        mapped = jax.pmap(
+            lambda *arguments: function(*arguments[:-1]),
             AXIS,
-            in_axes=tuple(0 if flag else None for flag in sharded),
+            in_axes=tuple(0 if flag else None for flag in (*sharded, True)),
             out_axes=None,
             donate_argnums=donate,
             devices=self._local() if jax.process_count() == 1 else None,
         )
+        # With several calls queued, XLA's CPU collectives can run out of threads and deadlock.
+        finish = (lambda outputs: outputs) if on_accelerator() else jax.block_until_ready
+        return lambda *arguments: finish(mapped(*arguments, placeholder))
 
     def replicate(self, tree: T) -> T:
         return jax.device_put(tree, self._sharding())

@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+from typing import Any
 
 import jax
 from tqdm import tqdm
@@ -21,6 +22,18 @@ def set_up() -> None:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+    _quieten_abandoned_reads()
     log = logging.getLogger("al_jax")
     log.handlers, log.propagate = [_AboveProgressBars()], False
     log.setLevel(logging.INFO if parallel.is_leader() else logging.ERROR)
+
+
+def _quieten_abandoned_reads() -> None:
+    """When one array of a checkpoint fails, Orbax leaves the others to fail with tracebacks."""
+
+    def report(unraisable: Any) -> None:
+        if str(unraisable.exc_value) != "Event loop is closed":
+            sys.__unraisablehook__(unraisable)
+
+    sys.unraisablehook = report
+    logging.getLogger("asyncio").disabled = True

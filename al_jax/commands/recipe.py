@@ -1,6 +1,5 @@
 """The config that a call asks for."""
 
-import copy
 from pathlib import Path
 
 from al_jax import config_loader, data, parallel
@@ -23,7 +22,7 @@ def requested_config(call: Call, stored: Manifest | None = None) -> Config:
         if stored:
             config.data.source = stored.config.data.source
     elif stored:
-        config = copy.deepcopy(stored.config)
+        config = stored.config
     elif call.data in (None, "digits"):
         config = config_loader.load("digits")
     else:
@@ -31,7 +30,7 @@ def requested_config(call: Call, stored: Manifest | None = None) -> Config:
             "Say how to train on this data with --config; small_images suits a CPU. "
             f"The bundled configs are {', '.join(config_loader.bundled())}."
         )
-    config_loader.override(config, call.overrides)
+    config = config_loader.override(config, call.overrides)
     if call.data is not None:
         config.data.source = call.data
     validate(config)

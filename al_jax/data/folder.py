@@ -8,11 +8,10 @@ import numpy as np
 from al_jax.data.source import Source
 from al_jax.errors import UserError
 
-# Formats that we cannot read are among these, so that they are reported and not passed over.
-IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif .ppm .pgm .avif .jp2 "
-    ".heic .heif .jxl .dng .cr2 .cr3 .nef .arw .dcm .czi .nd2 .lif .svs".split()
-)
+READABLE = ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif .ppm .pgm .avif .jp2"
+# These are reported as skipped, where other files are passed over.
+UNSUPPORTED = ".heic .heif .jxl .dng .cr2 .cr3 .nef .arw .dcm .czi .nd2 .lif .svs"
+IMAGE_SUFFIXES = frozenset(f"{READABLE} {UNSUPPORTED}".split())
 
 
 def signature(name: str) -> list[tuple[str, int, int]]:

@@ -1,4 +1,4 @@
-"""`.npz` files with `train_images`, `train_labels`, perhaps `train_ids`, and the same for `test`."""
+"""`.npz` files with `train_images`, `train_labels`, perhaps `train_ids`; likewise `test_`."""
 
 import zipfile
 import zlib

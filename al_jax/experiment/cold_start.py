@@ -79,7 +79,9 @@ class ColdStart:
 
     def _pretrain_and_embed(self, workdir: Workdir, checkpoint_seconds: float) -> np.ndarray:
         learner, pool, steps = self._learner, self._dataset.pool, self._recipe.steps
-        with Saver(workdir.pretraining, lambda: (learner.snapshot(), {}), checkpoint_seconds) as saver:
+        with Saver(
+            workdir.pretraining, lambda: (learner.snapshot(), {}), checkpoint_seconds
+        ) as saver:
             if found := saver.restore():
                 learner.restore(found["arrays"])
             else:

@@ -77,7 +77,10 @@ class Experiment:
         if found := self.saver.restore():
             self.learner.restore(found["arrays"])
             self.history = History(**found["record"])
-            log.info("Resuming at step %d.", self.learner.step)
+            if len(self.history.rounds) == len(self.config.budgets):
+                log.info("This run has already finished.")
+            else:
+                log.info("Resuming at step %d.", self.learner.step)
         elif parallel.from_leader(self.workdir.results.exists):
             raise UserError(
                 f"{self.workdir.path} has results, but its checkpoints are gone. "

@@ -88,7 +88,9 @@ class Workdir:
                 Manifest.from_json(stored)
                 return stored
         except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{self.manifest} is damaged, or from a newer al_jax: {error}") from None
+            raise UserError(
+                f"{self.manifest} is damaged, or from a newer al_jax: {error}"
+            ) from None
         raise UserError(
             f"{self.path} has format {stored['format']}, and this al_jax reads format {FORMAT}. "
             "Upgrade al_jax."

@@ -39,7 +39,9 @@ def build_network(config: Config, heads: tuple[Head, ...], devices: parallel.Dev
     norm = functools.partial(BatchNorm, config.norm_momentum, devices)
     dtype = parallel.compute_dtype(config.precision)
     declared = inspect.signature(module_class).parameters
-    offered = {name: value for name, value in (("norm", norm), ("dtype", dtype)) if name in declared}
+    offered = {
+        name: value for name, value in (("norm", norm), ("dtype", dtype)) if name in declared
+    }
     # Pretrained weights fix the scale of their inputs.
     mean, std = (
         (IMAGENET_MEAN, IMAGENET_STD) if config.weights else (config.pixel_mean, config.pixel_std)

@@ -44,36 +44,43 @@ def _convolve_forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax
 
 def _convolve_backward(stride: int, saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
     x, kernel = saved
-    by_input = jax.linear_transpose(lambda x: _stock_convolve(x, kernel, stride), x)
-    by_kernel = jax.linear_transpose(lambda kernel: _stock_convolve(x, kernel, stride), kernel)
-    return by_input(gradient)[0], lax.platform_dependent(
-        cpu=lambda: _kernel_gradient_from_patches(x, gradient, len(kernel), stride),
-        default=lambda: by_kernel(gradient)[0],
-    )
+
+    def stock() -> tuple[jax.Array, jax.Array]:
+        return jax.vjp(lambda x, kernel: _stock_convolve(x, kernel, stride), x, kernel)[1](gradient)
+
+    def on_cpu() -> tuple[jax.Array, jax.Array]:
+        by_input, by_kernel = _gradients_from_patches(x, kernel, gradient, stride)
+        return stock()[0] if stride == 1 else by_input, by_kernel
+
+    return lax.platform_dependent(cpu=on_cpu, default=stock)
 
 
-def _kernel_gradient_from_patches(
-    x: jax.Array, gradient: jax.Array, size: int, stride: int
-) -> jax.Array:
-    """Sums patchesᵀ·gradient over a few images at a time: up to 7 times XLA's speed on a CPU."""
+def _gradients_from_patches(
+    x: jax.Array, kernel: jax.Array, gradient: jax.Array, stride: int
+) -> tuple[jax.Array, jax.Array]:
+    """Differentiates patches·kernel a few images at a time: up to 7 times XLA's speed on a CPU."""
     count, height, width, features = gradient.shape
-    depth, margin = size * size * x.shape[-1], size // 2
-    limit = max(1, PATCH_CHUNK // (height * width * depth))
+    size, margin, matrix = len(kernel), len(kernel) // 2, kernel.reshape(-1, features)
+    limit = max(1, PATCH_CHUNK // (height * width * len(matrix)))
     chunk = max(n for n in range(1, min(limit, count) + 1) if count % n == 0)
 
-    def add(total: jax.Array, part: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        padded = jnp.pad(part[0], ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+    def patches(images: jax.Array) -> jax.Array:
+        padded = jnp.pad(images, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
         taps = [
             padded[:, y : y + height * stride : stride, x : x + width * stride : stride]
             for y in range(size)
             for x in range(size)
         ]
-        patches = jnp.concatenate(taps, axis=-1).reshape(-1, depth)
-        return total + patches.T @ part[1].reshape(-1, features), None
+        return jnp.concatenate(taps, axis=-1).reshape(-1, len(matrix))
+
+    def add(total: jax.Array, part: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        rows, scatter = jax.vjp(patches, part[0])
+        by_output = part[1].reshape(-1, features)
+        return total + rows.T @ by_output, scatter(by_output @ matrix.T)[0]
 
     parts = tuple(array.reshape(-1, chunk, *array.shape[1:]) for array in (x, gradient))
-    total, _ = lax.scan(add, jnp.zeros((depth, features), jnp.float32), parts)
-    return total.reshape(size, size, -1, features).astype(x.dtype)
+    by_kernel, by_input = lax.scan(add, jnp.zeros(matrix.shape, jnp.float32), parts)
+    return by_input.reshape(x.shape), by_kernel.reshape(kernel.shape).astype(x.dtype)
 
 
 convolve = jax.custom_vjp(_stock_convolve, nondiff_argnums=(2,))

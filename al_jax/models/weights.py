@@ -45,7 +45,7 @@ def locate(name: str) -> Path:
     except Exception as error:  # The client raises its own, its HTTP library's and OS errors.
         raise UserError(
             f"The weights {name!r} are neither a file nor in the cache, and the hub did not give "
-            "them. Check the name, or run `al_jax prepare` with this config where there is a network."
+            "them. Check the name, or run `al_jax prepare` where there is a network."
         ) from error
 
 

@@ -54,11 +54,11 @@ def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
     config = copy.deepcopy(config)
     fill(config, lookup.entry("method", config.method, methods).defaults)
     # The published 0.999 would leave a short round averaging over weights from before it began.
-    window = min(1000, max(1, min(config.steps, config.finetune_steps) // 8))
+    window = min(1000, max(1, min(config.steps, config.finetune_steps) // 6))
     general = {
         "ema_decay": 1 - 1 / window,
         "norm_momentum": 1 - 1 / window,
-        "mixmatch.ramp_steps": min(16384, config.steps),
+        "mixmatch.ramp_steps": min(16384, max(config.steps, config.finetune_steps)),
         "unlabelled_ratio": 1,
         "contrast.warmup": 0.0,
         "contrast.weight": 0.0,

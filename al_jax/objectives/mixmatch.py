@@ -74,5 +74,7 @@ def mixup_weights(key: jax.Array, count: int, alpha: float) -> jax.Array:
 
     JAX's own Beta sampler loops until it accepts, which stalls an accelerator on every step.
     """
-    upper_half = special.betaincinv(alpha, alpha, 0.5 + (np.arange(QUANTILES) + 0.5) / QUANTILES / 2)
+    upper_half = special.betaincinv(
+        alpha, alpha, 0.5 + (np.arange(QUANTILES) + 0.5) / QUANTILES / 2
+    )
     return jnp.asarray(upper_half, jnp.float32)[jax.random.randint(key, (count,), 0, QUANTILES)]

@@ -1,0 +1,68 @@
+"""The rows of the two papers' tables, which the bundled configs apply to their datasets."""
+
+from typing import Any
+
+from al_jax import lookup
+from al_jax.config import Config, update
+from al_jax.errors import UserError
+
+# Buchert et al. The baselines all start from the same random labels.
+DIVERSITY_ROWS: dict[str, dict[str, Any]] = {
+    "proposed": {},
+    "random_start": {"initial": "random"},
+    "consistency": {"initial": "random", "strategy": "consistency"},
+    "entropy": {"initial": "random", "strategy": "entropy", "method": "supervised"},
+    "coreset": {"initial": "random", "strategy": "coreset", "method": "supervised"},
+    "badge": {"initial": "random", "strategy": "badge", "method": "supervised"},
+}
+
+# Yuan et al. The baselines get one random label whenever ActiveMatch would query.
+ACTIVEMATCH_ROWS: dict[str, dict[str, Any]] = {
+    "activematch": {},
+    "no_active_learning": {"strategy": "random"},
+    "no_supervised_contrast": {"contrast.weight": 0.0},
+    "fixmatch": {"method": "fixmatch", "strategy": "random", "contrast.warmup": None},
+    "mixmatch": {
+        "method": "mixmatch",
+        "strategy": "random",
+        "contrast.warmup": None,
+        "norm_momentum": None,
+    },
+}
+ACTIVEMATCH_EPOCH = 781
+ACTIVEMATCH_STEPS = 200 * ACTIVEMATCH_EPOCH
+# The released code trains for this long between the warm-up and the first query.
+EPOCHS_BEFORE_QUERIES = 5
+CIFAR_POOL = 50_000
+
+
+def diversity_row(config: Config, row: str) -> Config:
+    return update(config, lookup.entry("row", row, DIVERSITY_ROWS))
+
+
+def activematch_row(
+    config: Config, argument: str, schedules: dict[str, tuple[int, int, int]]
+) -> Config:
+    """Completes `config` for an `argument` of LABELS, LABELS,ROW or all.
+
+    `schedules` gives n₀, B_smp and the warm-up epochs for each label count.
+    """
+    config.model, config.method = "resnet18_small", "activematch"
+    config.initial, config.strategy = "random", "margin"
+    config.eval_every, config.norm_momentum = ACTIVEMATCH_EPOCH, 0.9
+    labels, _, row = argument.partition(",")
+    if labels == "all":
+        if row:
+            raise UserError("The fully supervised run, `all`, has no rows.")
+        optimizer = config.optimizer
+        optimizer.name, optimizer.schedule = "sgd", "partial_cosine"
+        optimizer.learning_rate, optimizer.weight_decay = 0.03, 5e-4
+        config.method, config.budgets, config.steps = "supervised", (CIFAR_POOL,), ACTIVEMATCH_STEPS
+        config.finetune_steps = ACTIVEMATCH_STEPS
+        return config
+    initial, config.query_every, warmup_epochs = lookup.entry("label count", labels, schedules)
+    config.budgets = (initial, int(labels) - initial)
+    config.steps = (warmup_epochs + EPOCHS_BEFORE_QUERIES) * ACTIVEMATCH_EPOCH
+    config.finetune_steps = ACTIVEMATCH_STEPS - config.steps
+    config.contrast.warmup = warmup_epochs / (warmup_epochs + EPOCHS_BEFORE_QUERIES)
+    return update(config, lookup.entry("row", row or "activematch", ACTIVEMATCH_ROWS))

@@ -1,0 +1,32 @@
+"""Buchert et al., Table I, on CIFAR-10.
+
+    al_jax run --config=diversity_cifar10[:ROW] --workdir=runs/diversity_cifar10
+
+ROW           The paper's accuracy at 150 and 1,000 labels, mean of five seeds
+proposed      87.90  92.81
+random_start  86.26  92.41
+consistency   86.26  92.34
+entropy, coreset, badge: about 60 at 1,000 labels
+"""
+
+from al_jax.config import Config, Data, Pretrain
+from al_jax.papers import diversity_row
+
+EPOCH = 1024
+
+
+def get_config(row: str = "proposed") -> Config:
+    config = Config(
+        data=Data(source="tfds:cifar10"),
+        model="wrn28_2",
+        pixel_mean=(0.4914, 0.4822, 0.4465),
+        pixel_std=(0.2470, 0.2435, 0.2616),
+        budgets=(150, 50, 50, 250, 250, 250),
+        steps=1024 * EPOCH,
+        finetune_steps=128 * EPOCH,
+        eval_every=EPOCH,
+        eval_window=20,
+        augmentations=50,
+        pretrain=Pretrain(method="rotnet", model="nin", steps=100 * 391, batch_size=128),
+    )
+    return diversity_row(config, row)

@@ -1,0 +1,35 @@
+import os
+import tempfile
+
+# Set before JAX starts. Every device but the first is used only by tests that ask for it.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
+os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true", HF_HUB_OFFLINE="1")
+os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+# Workers and subprocesses share one compilation cache, which lasts as long as the test run.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    _compiled = tempfile.TemporaryDirectory()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_sample_images
+
+
+@pytest.fixture(autouse=True)
+def private_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("AL_JAX_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+
+
+@pytest.fixture(scope="session")
+def photos():
+    """Sixteen 32×32 crops of scikit-learn's two photographs."""
+    rng = np.random.default_rng(0)
+    return np.stack(
+        [
+            photo[top : top + 128 : 4, left : left + 128 : 4]
+            for photo in load_sample_images().images
+            for top, left in rng.integers(0, 290, (8, 2))
+        ]
+    )

@@ -1,0 +1,47 @@
+"""A user's own models and strategies, named as `plugins:name`."""
+
+from typing import Any
+
+import flax.linen as nn
+import numpy as np
+
+from al_jax.selection import strategy
+
+
+class Tiny(nn.Module):
+    """Compiles in a moment, and still has batch norm."""
+
+    norm: Any
+
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.Dense(32, use_bias=False)(x.reshape(len(x), -1))
+        return nn.tanh(self.norm()(x, train))
+
+
+class Plain(nn.Module):
+    """Written with no knowledge of al_jax."""
+
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.BatchNorm(use_running_average=not train)(nn.Conv(4, (3, 3))(x))
+        return nn.Dropout(0.1, deterministic=not train)(nn.relu(x).reshape(len(x), -1))
+
+
+class Unpooled(nn.Module):
+    def __call__(self, x, train):
+        return x
+
+
+@strategy("embeddings")
+def longest(query):
+    return query.highest(np.linalg.norm(query.embeddings, axis=1))
+
+
+@strategy()
+def repeats(query):
+    return np.zeros(query.budget, int)
+
+
+def unmarked(query):
+    return np.arange(query.budget)
