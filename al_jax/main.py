@@ -3,7 +3,7 @@
 import importlib
 import os
 import sys
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from absl import app, flags, logging
 
@@ -97,7 +97,9 @@ def main(argv: list[str]) -> None:
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     command = COMMANDS[name]
-    given = {flag: OWN_FLAGS[flag].value for flag in OWN_FLAGS if OWN_FLAGS[flag].present}
+    given: dict[str, Any] = {
+        flag: OWN_FLAGS[flag].value for flag in OWN_FLAGS if OWN_FLAGS[flag].present
+    }
     if stray := sorted({*given, *["config"] * bool(overrides)} - set(command.flags)):
         raise UserError(f"{name} does not take --{stray[0]}. Usage: al_jax {name} {command.usage}")
     if "workdir" in command.flags and not FLAGS.workdir:

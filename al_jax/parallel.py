@@ -51,13 +51,13 @@ class Devices:
         finish = (lambda outputs: outputs) if on_accelerator() else jax.block_until_ready
         return lambda *arguments: finish(mapped(*arguments, placeholder))
 
-    def replicate(self, tree: T) -> T:
+    def replicate(self, tree: Any) -> Any:
         return jax.device_put(tree, self._sharding())
 
     def shard(self, rows: np.ndarray, read: Callable[[np.ndarray], np.ndarray]) -> jax.Array:
         """Deals out the last axis of `rows`, and gives each local device `read` of its share."""
         if self.count == 1:
-            return self.replicate(read(rows))  # type: ignore[return-value]
+            return self.replicate(read(rows))
         shares = np.stack(np.split(rows, self.count, axis=-1))
         local = np.split(shares, jax.process_count())[jax.process_index()]
         return jax.device_put(read(local), self._sharding(AXIS))

@@ -8,7 +8,7 @@ from al_jax.config import Augment, Config, Pretrain
 
 def get_config() -> Config:
     return Config(
-        budgets=(30, 35, 35),
+        budgets=(50, 25, 25),
         steps=500,
         finetune_steps=400,
         eval_every=50,

@@ -15,7 +15,8 @@ IMAGE_SUFFIXES = frozenset(f"{READABLE} {UNSUPPORTED}".split())
 
 
 def signature(name: str) -> list[tuple[str, int, int]]:
-    statuses = ((path, Path(name, path).stat()) for path in _images(Path(name)))
+    # Building a Path for each file would take longer than the stat.
+    statuses = ((path, os.stat(f"{name}/{path}")) for path in _images(Path(name)))  # noqa: PTH116
     return [(path, status.st_size, status.st_mtime_ns) for path, status in statuses]
 
 

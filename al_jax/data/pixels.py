@@ -26,7 +26,7 @@ class PixelFormat(NamedTuple):
     white: float
 
 
-def describe(raw: Raw) -> tuple[float, float, float, float]:
+def describe(raw: Raw) -> tuple[float, ...]:
     """An image's longer side, whether it has colour channels, and its range if not 8-bit."""
     image = raw if isinstance(raw, np.ndarray) else _open(raw)
     if isinstance(image, Image.Image):

@@ -71,7 +71,7 @@ def _split(name: str, builder: Any, split: str) -> Source:
 
 
 def _image_and_label(name: str, builder: Any) -> tuple[str, str]:
-    features, keys = _library().features, builder.info.supervised_keys or ()
+    features, keys = _library().features, list(builder.info.supervised_keys or ())
     found = [builder.info.features[key] for key in keys if isinstance(key, str)]
     if not (
         len(found) == 2
@@ -79,7 +79,7 @@ def _image_and_label(name: str, builder: Any) -> tuple[str, str]:
         and isinstance(found[1], features.ClassLabel)
     ):
         raise UserError(f"{name} is not a set of images with one class each.")
-    return keys
+    return keys[0], keys[1]
 
 
 def _prepared(name: str) -> Any:

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from etils import epath
 from tqdm import tqdm
@@ -12,21 +13,25 @@ from al_jax.experiment.saver import Saver
 from al_jax.learners.network import NetworkLearner
 
 
+class _LoggedBar(tqdm):
+    """Writes whole lines, since a log file cannot redraw one."""
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None and self.n > self.initial:
+            print(self, file=sys.stderr)
+        return False
+
+    def clear(self, nolock: bool = False) -> None:
+        pass
+
+
 def progress_bar(label: str, total: int, unit: str, done: int = 0, delay: float = 0) -> tqdm:
-    """A bar with the time left. In a log file it is written twice a minute."""
-    quiet = 0 if sys.stderr.isatty() else 30
-    return tqdm(
-        desc=label,
-        total=total,
-        initial=done,
-        unit=unit,
-        leave=False,
-        dynamic_ncols=True,
-        mininterval=quiet or 0.2,
-        maxinterval=max(quiet, 10),
-        delay=delay and max(delay, quiet),
-        disable=not parallel.is_leader(),
-    )
+    """A bar with the time left, which appears after `delay` seconds."""
+    common: dict[str, Any] = {"desc": label, "total": total, "unit": unit, "initial": done}
+    common |= {"leave": False, "miniters": 1, "disable": not parallel.is_leader()}
+    if sys.stderr.isatty():
+        return tqdm(**common, dynamic_ncols=True, delay=delay)
+    return _LoggedBar(**common, mininterval=30, maxinterval=60, ncols=0)
 
 
 @contextlib.contextmanager

@@ -88,8 +88,9 @@ class NetworkLearner:
         images = np.zeros((capacity, *self.pool.shape[1:]), np.uint8)
         images[: len(rows)] = self.pool[rows]
         padded = np.pad(labels.astype(np.int32), (0, capacity - len(rows)))
-        labelled: Any = (images, padded, np.uint32(len(rows)))
-        self._labelled = LabelledSet(*self.devices.replicate(labelled))
+        self._labelled = LabelledSet(
+            *self.devices.replicate((images, padded, np.uint32(len(rows))))
+        )
 
     def train(self, until: int) -> Iterator[Burst]:
         """Trains up to step `until`. Where the bursts fall has no effect on the result."""
@@ -142,7 +143,7 @@ class NetworkLearner:
 
     def _initial_variables(self, seed: jax.Array) -> Variables:
         images = jnp.zeros((1, *self.pool.shape[1:]))
-        return self.network.init(jax.random.key(seed), images, train=False)
+        return dict(self.network.init(jax.random.key(seed), images, train=False))
 
     def _initial_state(self, variables: Variables, seeds: jax.Array) -> TrainState:
         objective, params = self.phases[-1].objective, variables["params"]

@@ -36,4 +36,4 @@ class LabelledSet(NamedTuple):
 
     images: jax.Array
     labels: jax.Array
-    count: jax.Array
+    size: jax.Array

@@ -95,7 +95,7 @@ class TrainStep:
     def _labelled_batches(self, state: TrainState, labelled: LabelledSet) -> tuple[Labelled, ...]:
         size, own = self.objective.config.batch_size, self.objective.devices.own
         draws = (
-            own(_rows(state, state.seeds[2] + draw, size, labelled.count))
+            own(_rows(state, state.seeds[2] + draw, size, labelled.size))
             for draw in range(self.objective.labelled_draws)
         )
         return tuple(Labelled(labelled.images[rows], labelled.labels[rows]) for rows in draws)

@@ -9,7 +9,7 @@ from al_jax.selection.sampler import sample_diverse
 @strategy("embeddings")
 def kmeans_plus_plus(query: Query) -> np.ndarray:
     """Eq. 2 on the embeddings. Labelled images are passed over, but repel nothing."""
-    return _sample(query, [query.embeddings], longest_first=query.labelled.any())
+    return _sample(query, [query.embeddings], longest_first=bool(query.labelled.any()))
 
 
 @strategy("embeddings")

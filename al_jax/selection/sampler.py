@@ -74,7 +74,7 @@ def _prepare(factors: tuple[jax.Array, ...]) -> Points:
         factors = (factors[0] - jnp.sort(sample, axis=0)[len(sample) // 2],)
     # The law ignores scale, and squares of tiny or huge values would leave float32's range.
     factors = tuple(x / jnp.maximum(jnp.abs(x).max(), 1e-37) for x in factors)
-    return Points(factors, math.prod(jnp.sum(x * x, axis=1) for x in factors))
+    return Points(factors, functools.reduce(jnp.multiply, [jnp.sum(x * x, 1) for x in factors]))
 
 
 def _squared_distances(a: Points, b: Points) -> jax.Array:

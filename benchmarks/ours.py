@@ -1,0 +1,41 @@
+"""Our side of each race, through the same classes that `al_jax run` uses."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from al_jax import config_loader, parallel
+from al_jax.data.images import Images
+from al_jax.learners.network import NetworkLearner
+from al_jax.objectives import resolve
+
+RECIPES = {
+    "mixmatch": ("diversity_cifar10", []),
+    "fixmatch": ("diversity_cifar10", ["--config.method=fixmatch"]),
+    "activematch": ("activematch_cifar10", ["--config.contrast.warmup=0"]),
+}
+
+
+def _learner(method: str, pool: np.ndarray, *overrides: str) -> NetworkLearner:
+    name, settings = RECIPES[method]
+    config = resolve(config_loader.override(config_loader.load(name), [*settings, *overrides]))
+    images = Images(pool, np.arange(len(pool)))
+    learner = NetworkLearner(config, images, 10, config.steps, parallel.Devices())
+    learner.initialise()
+    learner.set_labels(np.arange(200), np.arange(200) % 10)
+    return learner
+
+
+def training(method: str, pool: np.ndarray, joint_batch: bool) -> Callable[[int], object]:
+    learner = _learner(method, pool, f"--config.fixmatch.joint_batch={joint_batch}")
+    return lambda steps: list(learner.train(learner.step + steps))
+
+
+def variances(pool: np.ndarray, images_per_unit: int) -> Callable[[int], object]:
+    learner, needs = _learner("mixmatch", pool), frozenset({"embeddings", "variances"})
+
+    def work(units: int) -> object:
+        images = Images(pool, np.arange(units * images_per_unit) % len(pool))
+        return learner.score(images, needs, 0, lambda count: None)
+
+    return work
