@@ -83,8 +83,8 @@ class FixMatch:
 
 @dataclass(slots=True)
 class Contrast:
-    warmup: float | None = number(None, 0, 0.99)
-    warmup_weight: float = positive(0.1)
+    warmup: float = number(0.75, 0, 0.99)
+    warmup_weight: float | None = number(None, 0)
     weight: float | None = number(None, 0)
     loss: str = choice("activematch", "activematch", "supcon")
     temperature: float = positive(0.07)

@@ -21,13 +21,8 @@ ACTIVEMATCH_ROWS: dict[str, dict[str, Any]] = {
     "activematch": {},
     "no_active_learning": {"strategy": "random"},
     "no_supervised_contrast": {"contrast.weight": 0.0},
-    "fixmatch": {"method": "fixmatch", "strategy": "random", "contrast.warmup": None},
-    "mixmatch": {
-        "method": "mixmatch",
-        "strategy": "random",
-        "contrast.warmup": None,
-        "norm_momentum": None,
-    },
+    "fixmatch": {"method": "fixmatch", "strategy": "random"},
+    "mixmatch": {"method": "mixmatch", "strategy": "random", "norm_momentum": None},
 }
 ACTIVEMATCH_EPOCH = 781
 ACTIVEMATCH_STEPS = 200 * ACTIVEMATCH_EPOCH

@@ -8,11 +8,12 @@ from al_jax.config import Augment, Config, Pretrain
 
 def get_config() -> Config:
     return Config(
-        budgets=(100, 50, 50),
+        budgets=(200, 50, 50),
         steps=2000,
-        finetune_steps=1000,
-        eval_every=250,
+        finetune_steps=600,
+        batch_size=32,
+        eval_every=500,
         eval_window=3,
         augment=Augment(shift=0.07),
-        pretrain=Pretrain(steps=500, batch_size=32),
+        pretrain=Pretrain(steps=300, batch_size=32),
     )

@@ -102,7 +102,7 @@ MIXMATCH = {
     "mixmatch.views": 2,
     "mixmatch.temperature": 0.5,
     "mixmatch.alpha": 0.75,
-    "contrast.warmup": 0,
+    "contrast.warmup_weight": 0,
     "contrast.weight": 0,
 }
 TABLE_I = {

@@ -2,14 +2,16 @@ import jax
 import numpy as np
 import optax
 import pytest
-from helpers import assert_same, four_devices, learner, on_cpu, resolved, softmax
+from helpers import assert_same, digit_images, four_devices, learner, on_cpu, resolved, softmax
 
 from al_jax import parallel
 from al_jax.augment import weak_view
 from al_jax.config import Optimizer
 from al_jax.learners import feed, inference
+from al_jax.learners.network import NetworkLearner
 from al_jax.learners.optimizer import build_optimizer
 from al_jax.learners.shuffle import batch_rows
+from al_jax.learners.step import TrainStep
 from al_jax.objectives import METHODS, PRETRAINING_METHODS
 
 EVERYTHING = frozenset({"embeddings", "probabilities", "variances"})
@@ -81,6 +83,21 @@ def test_many_steps_in_one_call_match_single_steps(monkeypatch):
         made._burst_steps = 4
         states.append(trained(made, 7))
     assert_same(*states, tolerance=1e-4)
+
+
+def test_the_bfloat16_step_lowers_for_gpus_and_tpus():
+    config = resolved("activematch", model="small", precision="bfloat16", contrast__warmup=0)
+    pool, _ = digit_images(100)
+    made = NetworkLearner(config, pool, 10, 100, parallel.Devices(1))
+    made.set_labels(np.arange(5), np.arange(5))
+    variables = jax.eval_shape(made._initial_variables, 0)
+    state = jax.eval_shape(made._initial_state, variables, np.zeros(3, np.uint32))
+    step = TrainStep(made.network, made.phases[0].objective, made._optimizer, made._feed, 100)
+    arguments = (state, np.zeros(len(step.metrics), np.float32), made._labelled, pool[:], 5)
+    exported = jax.export.export(step.compile(looped=True), platforms=("cuda", "tpu"))(*arguments)
+    convolutions = [line for line in exported.mlir_module().splitlines() if ".convolution" in line]
+    assert convolutions
+    assert not any("f32" in line for line in convolutions)
 
 
 def test_new_labels_compile_nothing(caplog):

@@ -120,7 +120,12 @@ def test_a_window_of_labelled_images_wastes_no_turn(tmp_path):
     "changes",
     [
         {"strategy": "badge", "query_every": 4, "initial": "coreset", "pretrain__method": "byol"},
-        {"strategy": "entropy", "query_every": 4, "contrast__weight": 1, "contrast__warmup": 0.5},
+        {
+            "strategy": "entropy",
+            "query_every": 4,
+            "contrast__weight": 1,
+            "contrast__warmup_weight": 1,
+        },
         {"strategy": "plugins:longest", "model": "plugins:Plain", "pretrain__method": "simclr"}
         | {"initial": "plugins:longest"},
     ],

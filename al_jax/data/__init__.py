@@ -1,6 +1,7 @@
 """Turns `--data` into a pool and a test set."""
 
 import dataclasses
+import logging
 from pathlib import Path
 from types import ModuleType
 
@@ -12,6 +13,7 @@ from al_jax.data.images import Images, fingerprint
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
 
+log = logging.getLogger(__name__)
 # Each module has `open_source`, and a quick `signature` that changes with the source's content.
 SOURCES = {"digits": digits, "tfds": tfds, "npz": npz, "folder": folder}
 
@@ -53,6 +55,8 @@ def load(settings: Data) -> Dataset:
             # Row numbers start again in the test part.
             ids = ids + is_test * (found.ids[~found.is_test].max() + 1)
         is_test = split.held_out(found.digests[rows], labels, settings.test_fraction, seed)
+    for label in np.setdiff1d(labels[is_test], labels[~is_test]):
+        log.warning("The class %r has test images, but none in the pool.", str(names[label]))
     if not is_test.any():
         raise UserError(f"{name} has too few distinct images to hold any out for testing.")
     pool = split.subset(np.flatnonzero(~is_test), settings.pool_size, seed)

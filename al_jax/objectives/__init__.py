@@ -38,7 +38,8 @@ METHODS = {
     "fixmatch": Method(FixMatch, _FIXMATCH),
     "freematch": Method(FreeMatch, _FIXMATCH),
     "activematch": Method(
-        FixMatch, _FIXMATCH | {"contrast.warmup": 0.75, "contrast.weight": 1.0, "query_every": 32}
+        FixMatch,
+        _FIXMATCH | {"contrast.warmup_weight": 0.1, "contrast.weight": 1.0, "query_every": 32},
     ),
 }
 
@@ -60,7 +61,7 @@ def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
         "norm_momentum": 1 - 1 / window,
         "mixmatch.ramp_steps": min(16384, max(config.steps, config.finetune_steps)),
         "unlabelled_ratio": 1,
-        "contrast.warmup": 0.0,
+        "contrast.warmup_weight": 0.0,
         "contrast.weight": 0.0,
         "query_every": 0,
     }
@@ -75,11 +76,12 @@ class Phase(NamedTuple):
 
 def phases(config: Config, classes: int, devices: Devices) -> list[Phase]:
     """What a resolved config trains on, in order. The last phase lasts to the end of the run."""
-    assert config.contrast.warmup is not None
     objective = (METHODS | PRETRAINING_METHODS)[config.method].objective(config, classes, devices)
     if config.contrast.weight:
         objective = WithSupervisedContrast(objective)
-    warmup_steps = int(config.contrast.warmup * config.steps)
+    warmup_steps = (
+        int(config.contrast.warmup * config.steps) if config.contrast.warmup_weight else 0
+    )
     warmup = [Phase(0, Warmup(config, classes, devices))] if warmup_steps else []
     return [*warmup, Phase(warmup_steps, objective)]
 

@@ -14,8 +14,9 @@ class Warmup(SimCLR):
     """Eq. 2: unsupervised contrast, before any label is used."""
 
     def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome:
-        outcome = super().loss(forward, batch, state)
-        return outcome._replace(loss=self.config.contrast.warmup_weight * outcome.loss)
+        outcome, weight = super().loss(forward, batch, state), self.config.contrast.warmup_weight
+        assert weight is not None
+        return outcome._replace(loss=weight * outcome.loss)
 
 
 class WithSupervisedContrast(Objective):
