@@ -1,8 +1,10 @@
+import functools
 import json
 import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import jax
 import numpy as np
@@ -42,11 +44,13 @@ def overrides(settings):
     return tuple(f"--config.{name}={value}" for name, value in settings.items())
 
 
-def run_here(workdir, config="digits", data=None, checkpoint_seconds=300, **changes):
+def run_here(workdir, config="digits", data=None, checkpoint_seconds=300, devices=1, **changes):
     """Calls `al_jax run` in this process. A `__` in a keyword stands for a dot."""
     settings = PIPELINES.get(config, {}) | {k.replace("__", "."): v for k, v in changes.items()}
     data = data and str(data)
-    run.main(Call(str(workdir), config, overrides(settings), data, None, None, checkpoint_seconds))
+    call = Call(str(workdir), config, overrides(settings), data, None, None, checkpoint_seconds)
+    with mock.patch.object(parallel, "Devices", functools.partial(parallel.Devices, devices)):
+        run.main(call)
     return results(workdir)
 
 

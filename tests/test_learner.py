@@ -75,6 +75,11 @@ def test_streaming_gives_the_result_of_a_resident_pool(monkeypatch, devices, loo
     assert isinstance(streamed._feed, feed.StreamedFeed)
 
 
+@four_devices
+def test_hundreds_of_quick_steps_on_four_devices_do_not_deadlock():
+    assert trained(learner(resolved("supervised"), devices=4), 500)["step"] == 500
+
+
 def test_many_steps_in_one_call_match_single_steps(monkeypatch):
     states = []
     for looped in (False, True):

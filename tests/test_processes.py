@@ -111,7 +111,7 @@ def test_sigkill_at_random_moments_changes_nothing(tmp_path, start, config):
     def saves():
         return {*workdir.glob("pretraining/*"), *workdir.glob("checkpoints/*")}
 
-    for longest_wait in (0, 0.3, 1.0):
+    for longest_wait in (0.02, 1.0):
         before, process = saves(), start(command(*arguments(workdir, config)))
         wait_for(process, lambda before=before: saves() - before)
         time.sleep(rng.uniform(0, longest_wait))

@@ -12,9 +12,7 @@ import pytest
 from etils import epath
 from helpers import PIPELINES, assert_same, final_state, four_devices, on_cpu, results, run_here
 
-from al_jax import parallel
 from al_jax.checkpoint import Checkpoints
-from al_jax.commands import Call, run
 from al_jax.errors import Interrupted, UserError
 from al_jax.experiment.saver import Saver
 from al_jax.experiment.workdir import Workdir
@@ -59,8 +57,7 @@ def test_a_run_resumes_on_another_device_count(tmp_path, monkeypatch):
     expected = run_here(tmp_path / "whole", **settings)
     signal_at(monkeypatch, {5}, signal.SIGINT)
     with pytest.raises(Interrupted):
-        run_here(tmp_path / "w", **settings)
-    monkeypatch.setattr(parallel, "Devices", lambda made=parallel.Devices: made(1))
+        run_here(tmp_path / "w", devices=4, **settings)
     assert run_here(tmp_path / "w", **settings) == expected
     assert_same(final_state(tmp_path / "w"), final_state(tmp_path / "whole"), tolerance=1e-4)
 
@@ -69,8 +66,7 @@ def test_a_run_resumes_on_another_device_count(tmp_path, monkeypatch):
 def test_appended_budgets_continue_a_finished_run(tmp_path):
     expected = run_here(tmp_path / "whole", **QUICK, budgets=(6, 4, 9))
     run_here(tmp_path / "w", **QUICK)
-    run.main(Call(str(tmp_path / "w"), overrides=("--config.budgets=6,4,9",)))
-    assert results(tmp_path / "w") == expected
+    assert run_here(tmp_path / "w", None, budgets=(6, 4, 9)) == expected
     assert_same(final_state(tmp_path / "w"), final_state(tmp_path / "whole"))
     planned = json.loads((tmp_path / "w/run.json").read_text())["planned_steps"]
     assert planned == 2 * PIPELINES["digits"]["steps"]

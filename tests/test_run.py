@@ -5,14 +5,14 @@ import json
 import numpy as np
 import pytest
 from helpers import PIPELINES, digit_images, files, on_cpu, results, run_here
+from plugins import Tiny
 
-from al_jax import parallel
 from al_jax.commands import Call, evaluate, run
 from al_jax.errors import UserError
-from al_jax.experiment import loop
 from al_jax.experiment.history import History
 from al_jax.experiment.plan import Round, Stage
 from al_jax.learners.network import NetworkLearner
+from al_jax.models import MODELS
 
 QUICK = {"method": "supervised", "initial": "random", "strategy": "random"}
 
@@ -78,7 +78,9 @@ def test_hidden_labels_and_test_images_affect_nothing_else(tmp_path):
     assert files(tmp_path / "second/pretraining")
 
 
-def test_pretraining_is_reused_only_on_the_same_images_and_seed(tmp_path):
+def test_pretraining_is_reused_only_on_the_same_images_and_seed(tmp_path, monkeypatch):
+    monkeypatch.setitem(MODELS, "small", Tiny)
+
     def pretrains(name, **changes):
         run_here(tmp_path / name, **QUICK | {"initial": "kmeans++", "model": "small"} | changes)
         return (tmp_path / name / "pretraining").exists()
@@ -178,10 +180,9 @@ def test_bad_input_leaves_no_work_directory(tmp_path, changes, message):
     assert not (tmp_path / "w").exists()
 
 
-def test_a_batch_that_the_devices_cannot_share(tmp_path, monkeypatch):
-    monkeypatch.setattr(loop.parallel, "Devices", lambda made=parallel.Devices: made(3))
+def test_a_batch_that_the_devices_cannot_share(tmp_path):
     with pytest.raises(UserError, match="3 devices cannot share a batch of 8"):
-        run_here(tmp_path / "w", **QUICK)
+        run_here(tmp_path / "w", devices=3, **QUICK)
     assert not (tmp_path / "w").exists()
 
 

@@ -9,6 +9,7 @@ from etils import epath
 from tqdm import tqdm
 
 from al_jax import parallel
+from al_jax.experiment.curves import Curves
 from al_jax.experiment.saver import Saver
 from al_jax.learners.network import NetworkLearner
 
@@ -52,14 +53,9 @@ class Monitor:
     def __init__(
         self, learner: NetworkLearner, total: int, saver: Saver, curves: epath.Path
     ) -> None:
-        from tensorboardX import SummaryWriter
-
         self._learner, self._saver = learner, saver
         self._bar = progress_bar(learner.config.method, total, "step", learner.step)
-        # Points past the restored step belong to work that was lost.
-        self._writer = SummaryWriter(
-            str(curves), purge_step=learner.step + 1, write_to_disk=parallel.is_leader()
-        )
+        self._curves = Curves(curves, learner.step) if parallel.is_leader() else None
 
     def train(self, until: int) -> None:
         for burst in self._learner.train(until):
@@ -69,9 +65,10 @@ class Monitor:
             self._saver.poll()
 
     def plot(self, values: dict[str, float]) -> None:
-        for name, value in values.items():
-            self._writer.add_scalar(name, value, self._learner.step)
+        if self._curves:
+            self._curves.plot(self._learner.step, values)
 
     def close(self) -> None:
         self._bar.close()
-        self._writer.close()
+        if self._curves:
+            self._curves.close()
