@@ -49,7 +49,7 @@ class NetworkLearner:
         if config.batch_size % devices.count:
             raise UserError(
                 f"{devices.count} devices cannot share a batch of {config.batch_size} images. "
-                f"Make the batch size a multiple of {devices.count}."
+                f"Make batch_size and pretrain.batch_size multiples of {devices.count}."
             )
         self.config, self.pool, self.devices = config, pool, devices
         self.phases = phases(config, classes, devices)
