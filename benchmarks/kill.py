@@ -7,6 +7,7 @@ often land inside a save. Every fifth falls at any time, start-up included.
 """
 
 import json
+import logging
 import os
 import random
 import subprocess
@@ -70,6 +71,7 @@ def main(config: str, root: Path) -> bool:
 
 
 if __name__ == "__main__":
+    logging.getLogger("absl").setLevel(logging.ERROR)
     for name in sys.argv[1:] or PIPELINES:
         with tempfile.TemporaryDirectory() as folder:
             if not main(name, Path(folder)):

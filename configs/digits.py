@@ -3,7 +3,7 @@
 al_jax run --workdir=runs/digits
 """
 
-from al_jax.config import Augment, Config, Pretrain
+from al_jax.config import Augment, Config, MixMatch, Pretrain
 
 
 def get_config() -> Config:
@@ -14,6 +14,8 @@ def get_config() -> Config:
         eval_every=50,
         eval_window=3,
         batch_size=32,
+        # Digits are learnt quickly enough for a ramp below the usual floor.
+        mixmatch=MixMatch(ramp_steps=500),
         # A mirrored digit is no digit, and a whole pixel is an eighth of the image.
         augment=Augment(flip=False, shift=0.08, rotate=12, zoom=0.1),
         pretrain=Pretrain(steps=150, batch_size=32),

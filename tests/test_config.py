@@ -41,9 +41,10 @@ def test_a_method_brings_its_optimiser_unless_overridden():
 
 
 def test_averages_and_ramps_shrink_with_a_short_run():
-    config = requested("diversity_cifar10", "steps=800", "finetune_steps=300")
+    config = requested("diversity_cifar10", "steps=5000", "finetune_steps=300")
     assert config.ema_decay == config.norm_momentum == 0.98
-    assert config.mixmatch.ramp_steps <= 800
+    assert config.mixmatch.ramp_steps == 5000
+    assert requested("diversity_cifar10", "steps=9", "finetune_steps=9").mixmatch.ramp_steps == 2000
 
 
 @pytest.mark.parametrize(

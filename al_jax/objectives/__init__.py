@@ -59,7 +59,8 @@ def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
     general = {
         "ema_decay": 1 - 1 / window,
         "norm_momentum": 1 - 1 / window,
-        "mixmatch.ramp_steps": min(16384, max(config.steps, config.finetune_steps)),
+        # At full weight, a network that has learnt little collapses onto one class.
+        "mixmatch.ramp_steps": min(16384, max(2000, config.steps, config.finetune_steps)),
         "unlabelled_ratio": 1,
         "contrast.warmup_weight": 0.0,
         "contrast.weight": 0.0,
