@@ -23,8 +23,8 @@ from etils import epath
 from al_jax.checkpoint import Checkpoints
 
 KILLS = 20
-SHARED = ["steps=30", "finetune_steps=20", "eval_every=10", "budgets=10,5,5"]
-PIPELINES = {"digits": ["pretrain.steps=15"], "activematch_digits": ["query_every=2"]}
+SHARED = ["steps=12", "finetune_steps=24", "eval_every=10", "budgets=10,5,5"]
+PIPELINES = {"digits": ["pretrain.steps=10"], "activematch_digits": ["query_every=2"]}
 
 
 def start(config: str, root: Path, name: str) -> subprocess.Popen:
@@ -56,7 +56,7 @@ def main(config: str, root: Path) -> bool:
         anywhere = attempt % 5 == 4
         while not anywhere and process.poll() is None and not saves() - before:
             time.sleep(0.005)
-        time.sleep(rng.uniform(0, 6 if anywhere else 0.6))
+        time.sleep(rng.uniform(0, 6 if anywhere else 1.0))
         kills += process.poll() is None
         process.kill()
         process.wait()
