@@ -12,16 +12,18 @@ setup(
     # configs/ stays at the top of the checkout and installs as al_jax.configs.
     packages=[*find_packages(include=["al_jax", "al_jax.*"]), "al_jax.configs"],
     package_dir={"al_jax.configs": "configs"},
-    package_data={"al_jax": ["py.typed"]},
+    package_data={"al_jax": ["py.typed"], "al_jax.labelling": ["static/*"]},
     install_requires=[
         "absl-py>=2.1",
         "etils[epath]>=1.12",
         "filelock>=3.16",
+        "flask>=3.1",
         "flax>=0.12.8",
         "huggingface_hub>=1.0",
+        "imagecodecs>=2024.9",
         "jax>=0.10.2",
         "ml_collections>=1.1",
-        "numpy>=2.1",
+        "numpy>=2.2",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",
         "pillow>=11",
@@ -30,6 +32,7 @@ setup(
         "scipy>=1.13",
         "tensorboardX>=2.6.4",
         "tensorflow-datasets>=4.9.9",
+        "tifffile>=2024.9",
         "tqdm>=4.66",
     ],
     extras_require={
@@ -42,7 +45,8 @@ setup(
         ],
         "gcs": ["gcsfs", "google-cloud-storage"],
         "torch": ["torch"],
-        "dev": ["import-linter", "mypy", "pytest", "pytest-xdist", "ruff"],
+        "peers": ["scikit-activeml", "timm", "torch", "transformers"],
+        "dev": ["import-linter", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"],
     },
     entry_points={"console_scripts": ["al_jax = al_jax.main:run"]},
 )

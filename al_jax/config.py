@@ -43,6 +43,7 @@ class Optimizer:
     learning_rate: float | None = positive(None)
     weight_decay: float | None = number(None, 0, 1)
     schedule: str | None = choice(None, "constant", "cosine", "partial_cosine", "stairs")
+    backbone_rate: float = number(1.0, 0, 1)
 
 
 @dataclass(slots=True)
@@ -108,6 +109,14 @@ class Pretrain:
 
 
 @dataclass(slots=True)
+class Graph:
+    """The learner over frozen embeddings."""
+
+    neighbours: int = number(10, 1, 100)
+    size: int = number(20_000, 100)
+
+
+@dataclass(slots=True)
 class Config:
     seed: int = number(0, 0, 2**31 - 1)
     method: str = "mixmatch"
@@ -139,6 +148,12 @@ class Config:
     fixmatch: FixMatch = field(default_factory=FixMatch)
     contrast: Contrast = field(default_factory=Contrast)
     pretrain: Pretrain = field(default_factory=Pretrain)
+    graph: Graph = field(default_factory=Graph)
+
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the learner works on pretrained embeddings, and trains no network."""
+        return self.method == "graph"
 
 
 def settings(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, dataclasses.Field]]:

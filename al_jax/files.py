@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import sqlite3
 import uuid
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,20 @@ def cache_folder(name: str) -> Path:
 def content_key(*parts: Any) -> str:
     """A short name that changes with any of the JSON-like `parts`."""
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:20]
+
+
+def stamp(path: str) -> str:
+    """Changes when the file does. It takes text, since a Path costs more to build than a stat."""
+    try:
+        status = os.stat(path)  # noqa: PTH116
+    except OSError:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {path}"
+
+
+def database(path: Path) -> sqlite3.Connection:
+    """A connection that waits for other writers. A `with` block on it is one transaction."""
+    return sqlite3.connect(path, timeout=60, isolation_level="IMMEDIATE")
 
 
 def write_atomically(path: epath.PathLike, content: bytes) -> None:

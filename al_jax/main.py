@@ -11,13 +11,21 @@ from al_jax.commands import Call
 from al_jax.errors import Interrupted, UserError, unknown
 
 FLAGS = flags.FLAGS
-flags.DEFINE_string("workdir", None, "The folder, or gs:// address, that holds the run.")
+flags.DEFINE_string("workdir", None, "The folder that holds the work. An experiment may use gs://.")
 flags.DEFINE_string(
     "config", None, "A bundled config or a file, as NAME[:ARGUMENT]. --config.a.b=1 sets a field."
 )
-flags.DEFINE_string("data", None, "digits, tfds:NAME, a folder of class folders, or an .npz file.")
-flags.DEFINE_string("inputs", None, "Labelled images to evaluate on, in place of the test set.")
-flags.DEFINE_integer("round", None, "The round to evaluate. The default is the last.")
+flags.DEFINE_string("data", None, "A folder of images, an .npz or .npy file, digits or tfds:NAME.")
+flags.DEFINE_string("labels", None, "A CSV of id,label, a Label Studio export, or class folders.")
+flags.DEFINE_integer("budget", None, "How many images to ask for.", lower_bound=1)
+flags.DEFINE_string("out", None, "Where to write. For select, .json means Label Studio tasks.")
+flags.DEFINE_bool("audit", False, "Ask for random images, whose labels only measure accuracy.")
+flags.DEFINE_string("like", None, "Ask for the images most like this one: an id or a file.")
+flags.DEFINE_string("more", None, "Ask for the images likeliest to be of this class.")
+flags.DEFINE_string("inputs", None, "Other images to classify, or labelled ones to evaluate on.")
+flags.DEFINE_integer("round", None, "The round of an experiment to use. The default is the last.")
+flags.DEFINE_integer("port", 0, "The page's port. The default is any free one.", 0, 65535)
+flags.DEFINE_bool("browser", True, "Open the page. --nobrowser only prints its address.")
 flags.DEFINE_float(
     "checkpoint_seconds", Call.checkpoint_seconds, "The time between checkpoints.", lower_bound=0
 )
@@ -35,9 +43,45 @@ class Command(NamedTuple):
     usage: str
     summary: str
     flags: tuple[str, ...]
+    required: tuple[str, ...] = ("workdir",)
 
 
+LABELLING = ("workdir", "config", "data", "labels", "checkpoint_seconds")
 COMMANDS = {
+    "label": Command(
+        "label",
+        "--workdir=W [--data=D]",
+        "Label images in a browser, while the model learns and chooses the next ones.",
+        (*LABELLING, "port", "browser"),
+    ),
+    "select": Command(
+        "select",
+        "--workdir=W [--data=D] [--labels=F] --budget=N [--out=F] [--audit|--like=ID|--more=CLASS]",
+        "Take in labels, learn, and write the next images to label.",
+        (*LABELLING, "budget", "out", "audit", "like", "more"),
+        ("workdir", "budget"),
+    ),
+    "predict": Command(
+        "predict",
+        "--workdir=W [--data=D] [--labels=F] [--inputs=D] --out=F.csv",
+        "Take in labels, learn, and classify every image.",
+        (*LABELLING, "inputs", "out", "round"),
+        ("workdir", "out"),
+    ),
+    "export": Command(
+        "export",
+        "--workdir=W --out=DIR",
+        "Write a frozen classifier, for al_jax.load.",
+        (*LABELLING, "out", "round"),
+        ("workdir", "out"),
+    ),
+    "embed": Command(
+        "embed",
+        "--data=D [--labels=F] --out=F.npz",
+        "Write the pretrained embedding of every image.",
+        ("config", "data", "labels", "out"),
+        ("data", "out"),
+    ),
     "run": Command(
         "run",
         "--workdir=W [--config=C] [--data=D]",
@@ -46,15 +90,16 @@ COMMANDS = {
     ),
     "eval": Command(
         "evaluate",
-        "--workdir=W [--round=N] [--inputs=D]",
-        "Restore a round's weights and print their accuracy as JSON.",
-        ("workdir", "round", "inputs", "data", *CLUSTER),
+        "--workdir=W [--round=N] [--inputs=D] [--labels=F]",
+        "Print the accuracy as JSON: on an experiment's test set, the audit labels or --inputs.",
+        ("workdir", "round", "inputs", "data", "labels", *CLUSTER),
     ),
     "prepare": Command(
         "prepare",
         "[--config=C] [--data=D]",
         "Fetch and decode data and weights, for nodes with no network.",
         ("config", "data"),
+        (),
     ),
 }
 
@@ -102,8 +147,9 @@ def main(argv: list[str]) -> None:
     }
     if stray := sorted({*given, *["config"] * bool(overrides)} - set(command.flags)):
         raise UserError(f"{name} does not take --{stray[0]}. Usage: al_jax {name} {command.usage}")
-    if "workdir" in command.flags and not FLAGS.workdir:
-        raise UserError(f"{name} needs --workdir. Usage: al_jax {name} {command.usage}")
+    empty = [flag for flag in ("labels", "inputs", "out") if given.get(flag) == ""]
+    if missing := [flag for flag in command.required if not given.get(flag)] + empty:
+        raise UserError(f"{name} needs --{missing[0]}. Usage: al_jax {name} {command.usage}")
     cluster = [FLAGS.coordinator, FLAGS.process_count, FLAGS.process_id]
     if cluster.count(None) not in (0, 3) or (FLAGS.process_id or 0) >= (FLAGS.process_count or 1):
         raise UserError("Give --coordinator, --process_count and a --process_id below it together.")

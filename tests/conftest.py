@@ -22,6 +22,20 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
 
 
+@pytest.fixture
+def bench(tmp_path, dinov2_weights):
+    from workbench import Workbench
+
+    return Workbench(tmp_path, dinov2_weights)
+
+
+@pytest.fixture(scope="session")
+def dinov2_weights(tmp_path_factory):
+    from workbench import write_dinov2_weights
+
+    return write_dinov2_weights(tmp_path_factory.mktemp("dinov2"))
+
+
 @pytest.fixture(scope="session")
 def photos():
     """Sixteen 32×32 crops of scikit-learn's two photographs."""

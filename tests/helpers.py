@@ -1,4 +1,3 @@
-import functools
 import json
 import os
 import subprocess
@@ -49,7 +48,8 @@ def run_here(workdir, config="digits", data=None, checkpoint_seconds=300, device
     settings = PIPELINES.get(config, {}) | {k.replace("__", "."): v for k, v in changes.items()}
     data = data and str(data)
     call = Call(str(workdir), config, overrides(settings), data, None, None, checkpoint_seconds)
-    with mock.patch.object(parallel, "Devices", functools.partial(parallel.Devices, devices)):
+    real = parallel.Devices
+    with mock.patch.object(parallel, "Devices", lambda count=devices: real(count)):
         run.main(call)
     return results(workdir)
 

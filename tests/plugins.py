@@ -1,11 +1,15 @@
 """A user's own models and strategies, named as `plugins:name`."""
 
+import functools
 from typing import Any
 
 import flax.linen as nn
 import numpy as np
 
+from al_jax.models.dinov2 import DINOv2
 from al_jax.selection import strategy
+
+TinyDINOv2 = functools.partial(DINOv2, width=128, depth=2)
 
 
 class Tiny(nn.Module):

@@ -37,7 +37,7 @@ def test_overrides_reach_every_type_of_setting():
 
 def test_a_method_brings_its_optimiser_unless_overridden():
     config = requested("diversity_cifar10", "optimizer.weight_decay=0.1", "method=fixmatch")
-    assert list(flatten(config.optimizer).values()) == ["sgd", 0.03, 0.1, "partial_cosine"]
+    assert list(flatten(config.optimizer).values())[:4] == ["sgd", 0.03, 0.1, "partial_cosine"]
 
 
 def test_averages_and_ramps_shrink_with_a_short_run():
@@ -135,7 +135,7 @@ def test_diversity_configs_are_table_i(name, row):
 def test_cold_starts_and_the_caltech_split_are_the_papers():
     rotnet = pretraining_config(requested("diversity_cifar10"))
     assert_has(rotnet, {"method": "rotnet", "model": "nin", "batch_size": 128})
-    assert list(flatten(rotnet.optimizer).values()) == ["sgd", 0.1, 5e-4, "stairs"]
+    assert list(flatten(rotnet.optimizer).values())[:4] == ["sgd", 0.1, 5e-4, "stairs"]
     caltech = requested("diversity_caltech101")
     assert_has(caltech, {"data.image_size": 224, "data.test_fraction": 0.1, "data.resplit": True})
     assert_has(pretraining_config(caltech), {"model": "resnet50", "steps": 0})
@@ -171,7 +171,7 @@ def test_activematch_configs_are_tables_1_to_3(name, labels, initial, every, war
     else:
         assert (config.batch_size, main.objective.unlabelled_size) == (64, 448)
         assert (config.fixmatch.threshold, config.contrast.temperature) == (0.95, 0.07)
-        assert list(flatten(config.optimizer).values()) == ["sgd", 0.03, 5e-4, "partial_cosine"]
+        assert list(flatten(config.optimizer).values())[:4] == ["sgd", 0.03, 5e-4, "partial_cosine"]
 
 
 def test_the_fully_supervised_row_has_every_label():

@@ -79,7 +79,7 @@ def test_twelve_bit_images_share_one_scale(tmp_path):
     for level in (0, 1000, 2000, 4000):
         for part, name in [("train", "a"), ("test", "b")]:
             save(tmp_path / f"set/{part}/{name}/{level}.tif", np.full((8, 8), level, np.uint16))
-    assert load(tmp_path / "set").pool[:][:, 0, 0, 0].tolist() == [0, 64, 128, 255]
+    assert load(tmp_path / "set").pool[:][:, 0, 0, 0].tolist() == [0, 62, 125, 249]
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,7 +9,7 @@ from safetensors.numpy import save_file
 from al_jax.errors import UserError
 from al_jax.models import MODELS, build_network, layers
 from al_jax.models.network import Head
-from al_jax.models.weights import TORCH_NAMES, load_backbone
+from al_jax.models.weights import load_backbone
 from al_jax.parallel import Devices
 
 # Parameters with ten classes. The ResNets' are torchvision's with its classifier swapped.
@@ -21,7 +21,11 @@ SIZES = {
     "resnet18": (11_181_642, 512),
     "resnet50": (23_528_522, 2048),
     "nin": (1_412_298, 192),
+    # As transformers counts them, less the mask token and the positions beyond 224 pixels.
+    "dinov2_small": (21_632_650, 384),
+    "dinov2_base": (85_732_618, 768),
 }
+TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
 
 def shapes(model, side=32):
@@ -32,7 +36,7 @@ def shapes(model, side=32):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_sizes(model):
-    outputs, variables = shapes(model)
+    outputs, variables = shapes(model, 224 if "dinov2" in model else 32)
     count = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
     assert (count, outputs["features"].shape[1]) == SIZES[model]
 
@@ -76,7 +80,7 @@ def resnet18_file(tmp_path_factory):
     for (_, part, *path, kind), leaf in traverse_util.flatten_dict(shapes("resnet18")[1]).items():
         if part == "backbone":
             shape = np.array(leaf.shape)[[3, 2, 0, 1] if leaf.ndim == 4 else [0]]
-            name = ".".join(["module.encoder", *path, TORCH_NAMES[kind]])
+            name = ".".join(["module.encoder", *path, TORCH_NAMES.get(kind, kind)])
             tensors[name] = rng.random(shape, np.float32)
     path = tmp_path_factory.mktemp("weights") / "model.safetensors"
     save_file(tensors, path)
@@ -97,7 +101,7 @@ def test_weights_that_cannot_serve_are_named(resnet18_file, tmp_path):
     (tmp_path / "text.safetensors").write_text("not tensors")
     for model, name, message in [
         ("resnet50", resnet18_file[0], "do not fit the model"),
-        ("resnet18_small", resnet18_file[0], "do not fit the model at module.encoder.conv1"),
+        ("resnet18_small", resnet18_file[0], "do not fit the model at conv1"),
         ("small", tmp_path / "text.safetensors", "not a safetensors file"),
         ("small", tmp_path / "absent.safetensors", "do not exist"),
         ("small", "example/not-cached", "al_jax prepare"),

@@ -10,9 +10,19 @@ import jax
 import numpy as np
 import pytest
 from etils import epath
-from helpers import PIPELINES, assert_same, final_state, four_devices, on_cpu, results, run_here
+from helpers import (
+    PIPELINES,
+    assert_same,
+    final_state,
+    four_devices,
+    on_cpu,
+    overrides,
+    results,
+    run_here,
+)
 
 from al_jax.checkpoint import Checkpoints
+from al_jax.commands import Call, run
 from al_jax.errors import Interrupted, UserError
 from al_jax.experiment.saver import Saver
 from al_jax.experiment.workdir import Workdir
@@ -139,8 +149,8 @@ def test_a_newer_format_and_a_strangers_files_are_refused(tmp_path):
     (tmp_path / "results.json").write_text("mine")
     with pytest.raises(UserError, match=r"exists with no run\.json"):
         run_here(tmp_path, **QUICK)
-    (tmp_path / "run.json").write_text('{"format": 2}')
-    with pytest.raises(UserError, match="has format 2"):
+    (tmp_path / "run.json").write_text('{"format": 3}')
+    with pytest.raises(UserError, match="has format 3"):
         run_here(tmp_path, **QUICK)
 
 
@@ -154,3 +164,19 @@ def test_a_remote_work_directory_holds_its_files_and_locks_locally(monkeypatch):
         with pytest.raises(UserError, match="Another al_jax process"), workdir.locked():
             pass
     assert [path.rpartition("/")[2] for path in store.store] == ["results.json"]
+
+
+def test_a_work_directory_of_format_1_goes_on_under_its_old_recipe_name(tmp_path):
+    settings = {"model": "plugins:Tiny", "steps": 4, "finetune_steps": 4, "budgets": 6} | QUICK
+    run.main(Call(str(tmp_path / "w"), "digits", overrides(settings)))
+    stored = json.loads((tmp_path / "w/run.json").read_text())
+    del stored["takes_images"], stored["pixel_format"]["deep_colour"]
+    later = ("graph.", "backbone_rate")
+    config = {k: v for k, v in stored["config"].items() if not any(word in k for word in later)}
+    (tmp_path / "w/run.json").write_text(json.dumps(stored | {"format": 1, "config": config}))
+
+    run.main(Call(str(tmp_path / "w")))
+    # What al_jax 0.1.0 called this recipe.
+    assert json.loads((tmp_path / "w/results.json").read_text())["recipe"] == "65e6c1b8bdefaac7ba4b"
+    run.main(Call(str(tmp_path / "w"), overrides=("--config.budgets=6,2",)))
+    assert [entry["labels"] for entry in results(tmp_path / "w")] == [6, 8]

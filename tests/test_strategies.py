@@ -51,8 +51,8 @@ def test_row_order_does_not_decide_ties(strategy):
 
 @every_strategy
 def test_reads_only_what_it_needs_and_names_what_is_missing(strategy):
-    needs = STRATEGIES[strategy].needs
-    needed = {"embeddings": None if needs else np.zeros(SIZE)} | {n: evidence()[n] for n in needs}
+    needs, reads = STRATEGIES[strategy].needs, STRATEGIES[strategy].reads
+    needed = {"embeddings": None if needs else np.zeros(SIZE)} | {n: evidence()[n] for n in reads}
     np.testing.assert_array_equal(
         al_jax.select(budget=9, strategy=strategy, **needed),
         al_jax.select(budget=9, strategy=strategy, **evidence()),

@@ -14,3 +14,11 @@ class Call:
     inputs: str | None = None
     round: int | None = None
     checkpoint_seconds: float = 300
+    labels: str | None = None
+    out: str | None = None
+    budget: int | None = None
+    audit: bool = False
+    like: str | None = None
+    more: str | None = None
+    port: int = 0
+    browser: bool = True

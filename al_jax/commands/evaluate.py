@@ -1,62 +1,58 @@
-"""`al_jax eval`: the accuracy of one round's weights."""
+"""`al_jax eval`: the accuracy of an experiment's round, or of what a person's labels taught."""
 
 import dataclasses
 import json
+from typing import Any
 
 import numpy as np
 
 from al_jax import data, parallel
-from al_jax.checkpoint import Checkpoints
-from al_jax.commands import Call
-from al_jax.commands.recipe import stored_manifest
-from al_jax.data.images import Images
-from al_jax.errors import UserError, unknown
-from al_jax.experiment.monitor import progress_bar
+from al_jax.classifier import Classifier
+from al_jax.commands import Call, finished_run
+from al_jax.commands.project import open_project
+from al_jax.errors import unknown
 from al_jax.experiment.oracle import grade
-from al_jax.experiment.workdir import Manifest, Workdir
-from al_jax.learners.inference import Scorer
-from al_jax.models import build_network
-from al_jax.objectives import heads, phases
+from al_jax.experiment.workdir import Workdir
+from al_jax.labels.classes import Spellings
+from al_jax.models.encoder import encoder_for
+from al_jax.project.student import Student
 
 
 def main(call: Call) -> None:
-    workdir = Workdir(call.workdir)
-    manifest = stored_manifest(workdir)
-    if manifest is None:
-        raise UserError(f"There is no run in {workdir.path}.")
-    found = parallel.from_leader(lambda: _restore(workdir, call.round))
-    images, labels = _test_set(call, manifest)
-
-    config, devices = manifest.config, parallel.Devices()
-    network = build_network(config, heads(phases(config, len(manifest.classes), devices)), devices)
-    with progress_bar("Evaluating", len(images), "image", delay=2) as bar:
-        scores = Scorer(network, config, devices).score(
-            devices.replicate(found["arrays"]), images, frozenset({"probabilities"}), 0, bar.update
-        )
-    grades = grade(scores["probabilities"], labels, manifest.classes)
+    found = _of_project(call) if Workdir(call.workdir).project.exists() else _of_run(call)
     if parallel.is_leader():
-        print(json.dumps({**found["record"], "images": len(images), **grades}))
+        print(json.dumps(found))
 
 
-def _restore(workdir: Workdir, number: int | None) -> dict:
-    kept = Checkpoints(workdir.rounds, read_only=True) if workdir.rounds.exists() else None
-    if kept is None or not kept.numbers():
-        raise UserError(f"The run in {workdir.path} has not finished a round yet.")
-    last = max(kept.numbers())
-    if number is not None and not 0 <= number <= last:
-        raise UserError(f"There is no round {number}; the run has finished rounds 0 to {last}.")
-    return kept.restore(last if number is None else number)
+def _of_project(call: Call) -> dict[str, Any]:
+    student = Student(open_project(call))
+    grades = (
+        _on_inputs(student.classifier(), call.inputs, True) if call.inputs else student.accuracy()
+    )
+    return {"labels": len(student.standing.taught), **grades}
 
 
-def _test_set(call: Call, manifest: Manifest) -> tuple[Images, np.ndarray]:
-    settings = manifest.config.data
-    settings = dataclasses.replace(settings, source=call.inputs or call.data or settings.source)
-    if not call.inputs:
-        dataset = data.load(settings)
-        manifest.require_same_data(data.absolute(settings.source), dataset.fingerprint)
-        return dataset.test, dataset.test_labels
-    images, names = data.load_for_evaluation(settings, manifest.pixel_format)
-    labels = {name: label for label, name in enumerate(manifest.classes)}
-    if strange := set(names.tolist()) - labels.keys():
-        raise unknown("class", min(strange), labels)
-    return images, np.array([labels[name] for name in names])
+def _of_run(call: Call) -> dict[str, Any]:
+    classifier, manifest, record = finished_run.restore(call)
+    if call.inputs:
+        return record | _on_inputs(classifier, call.inputs, False)
+    config = manifest.config
+    settings = dataclasses.replace(config.data, source=call.data or config.data.source)
+    dataset = data.load(settings, encoder_for(config), manifest.pixel_format)
+    manifest.require_same_data(data.absolute(settings.source), dataset.fingerprint)
+    grades = grade(classifier.score(dataset.test), dataset.test_labels, manifest.classes)
+    return {**record, "images": len(dataset.test), **grades}
+
+
+def _on_inputs(classifier: Classifier, inputs: str, still_labelling: bool) -> dict[str, Any]:
+    """While labelling, a class that has no label yet counts as missed."""
+    items = data.load_for_evaluation(dataclasses.replace(classifier.config.data, source=inputs))
+    classes = classifier.classes
+    spelt = Spellings(classes) if still_labelling else str
+    strange = sorted({spelt(name) for name in items.labels.astype(str).tolist()} - {*classes})
+    if strange and not still_labelling:
+        raise unknown("class", strange[0], classes)
+    found, probabilities = classifier.classify(items)
+    number = {name: label for label, name in enumerate([*classes, *strange])}
+    labels = np.array([number[spelt(name)] for name in found.labels.astype(str).tolist()])
+    return {"images": len(labels), **grade(probabilities, labels, list(number))}

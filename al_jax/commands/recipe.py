@@ -5,7 +5,6 @@ from pathlib import Path
 from al_jax import config_loader, data, parallel
 from al_jax.commands import Call
 from al_jax.config import Config, validate
-from al_jax.errors import UserError
 from al_jax.experiment.workdir import Manifest, Workdir
 from al_jax.objectives import resolve
 
@@ -15,21 +14,20 @@ def stored_manifest(workdir: Workdir) -> Manifest | None:
     return Manifest.from_json(stored) if stored else None
 
 
-def requested_config(call: Call, stored: Manifest | None = None) -> Config:
+def requested_config(call: Call, stored: Config | None = None) -> Config:
     """The named or remembered config, then the overrides, then what follows from them."""
-    if call.config is not None:
-        config = config_loader.load(call.config)
-        if stored:
-            config.data.source = stored.config.data.source
-    elif stored:
-        config = stored.config
-    elif call.data in (None, "digits"):
-        config = config_loader.load("digits")
+    return resolve(stated_config(call, stored))
+
+
+def stated_config(call: Call, stored: Config | None) -> Config:
+    """As `requested_config`, with the derived settings still open."""
+    if stored and call.config is None:
+        config = stored
     else:
-        raise UserError(
-            "Say how to train on this data with --config; small_images suits a CPU. "
-            f"The bundled configs are {', '.join(config_loader.bundled())}."
-        )
+        default = "digits" if call.data in (None, "digits") else "pretrained"
+        config = config_loader.load(default if call.config is None else call.config)
+        if stored:
+            config.data.source = stored.data.source
     config = config_loader.override(config, call.overrides)
     if call.data is not None:
         config.data.source = call.data
@@ -38,4 +36,4 @@ def requested_config(call: Call, stored: Manifest | None = None) -> Config:
     for section in (config, config.pretrain):
         if section.weights and Path(section.weights).expanduser().exists():
             section.weights = data.absolute(section.weights)
-    return resolve(config)
+    return config

@@ -11,24 +11,32 @@ from al_jax.experiment.loop import Experiment
 from al_jax.experiment.plan import plan
 from al_jax.experiment.saver import deferred_signals
 from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.models.encoder import encoder_for
 
 
 def main(call: Call) -> None:
     workdir = Workdir(call.workdir)
     stored = stored_manifest(workdir)
-    config = requested_config(call, stored)
+    config = requested_config(call, stored.config if stored else None)
     if stored and (differences := stored.settings_that_differ(config)):
         raise UserError(
             f"{workdir.path} was started with {'; '.join(differences[:3])}. "
             "Use a new work directory for other settings."
         )
-    dataset = data.load(config.data)
+    dataset = data.load(config.data, encoder_for(config), stored.pixel_format if stored else None)
     if stored:
         stored.require_same_data(config.data.source, dataset.fingerprint)
     if dataset.fingerprint != parallel.from_leader(lambda: dataset.fingerprint):
         raise UserError(f"This host's {config.data.source} differs from the first host's.")
     planned_steps = stored.planned_steps if stored else plan(config)[-1].end
-    manifest = Manifest(config, dataset.fingerprint, dataset.classes, dataset.format, planned_steps)
+    manifest = Manifest(
+        config,
+        dataset.fingerprint,
+        dataset.classes,
+        dataset.format,
+        planned_steps,
+        dataset.has_images,
+    )
     experiment = Experiment(manifest, dataset, workdir, call.checkpoint_seconds)
 
     with contextlib.ExitStack() as held:

@@ -1,7 +1,5 @@
 """The 1,797 handwritten 8×8 digits that ship with scikit-learn."""
 
-from pathlib import Path
-
 import numpy as np
 
 from al_jax.data.source import Source
@@ -11,7 +9,7 @@ def signature(name: str) -> str:
     return name
 
 
-def open_source(name: str, scratch: Path) -> Source:
+def open_source(name: str, labelled: bool) -> Source:
     from sklearn.datasets import load_digits
 
     digits = load_digits()

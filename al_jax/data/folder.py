@@ -1,5 +1,6 @@
-"""Folders laid out as `[train|test/]<class>/<image>`."""
+"""Folders of images. Where labels are asked for, the layout is `[train|test/]<class>/<image>`."""
 
+import dataclasses
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from al_jax.data.source import Source
 from al_jax.errors import UserError
+from al_jax.files import stamp
 
 READABLE = ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif .ppm .pgm .avif .jp2"
 # These are reported as skipped, where other files are passed over.
@@ -14,17 +16,17 @@ UNSUPPORTED = ".heic .heif .jxl .dng .cr2 .cr3 .nef .arw .dcm .czi .nd2 .lif .sv
 IMAGE_SUFFIXES = frozenset(f"{READABLE} {UNSUPPORTED}".split())
 
 
-def signature(name: str) -> list[tuple[str, int, int]]:
-    # Building a Path for each file would take longer than the stat.
-    statuses = ((path, os.stat(f"{name}/{path}")) for path in _images(Path(name)))  # noqa: PTH116
-    return [(path, status.st_size, status.st_mtime_ns) for path, status in statuses]
+def signature(name: str) -> list[str]:
+    return [stamp(f"{name}/{path}") for path in images_below(Path(name))]
 
 
-def open_source(name: str, scratch: Path) -> Source:
-    root = Path(name)
-    rows = [path.split("/") for path in _images(root)]
-    if not rows:
+def open_source(name: str, labelled: bool) -> Source:
+    root, paths = Path(name), images_below(Path(name))
+    if not paths:
         raise UserError(f"There are no images in {root}.")
+    if not labelled:
+        return files(root, paths)
+    rows = [path.split("/") for path in paths]
     tops = {parts[0].lower() for parts in rows if len(parts) > 2}
     depth = 1 if "train" in tops else 0
     if depth:
@@ -36,18 +38,22 @@ def open_source(name: str, scratch: Path) -> Source:
             f"{root.joinpath(*loose[0])} is in no class folder ({len(loose)} such in all). "
             "The layout must be [train|test/]<class>/<image>."
         )
-    return Source(
-        ids=np.array(["/".join(parts) for parts in rows]),
+    return dataclasses.replace(
+        files(root, ["/".join(parts) for parts in rows]),
         labels=np.array([parts[depth] for parts in rows]),
         is_test=np.array([bool(depth) and parts[0].lower() == "test" for parts in rows]),
-        read=lambda row: root.joinpath(*rows[row]),
     )
 
 
-def _images(root: Path) -> list[str]:
+def files(root: Path, paths: list[str]) -> Source:
+    blank, is_test = np.full(len(paths), ""), np.zeros(len(paths), bool)
+    return Source(np.array(paths), blank, is_test, lambda row: root / paths[row], folder=root)
+
+
+def images_below(root: Path) -> list[str]:
     """Sorted relative paths, without hidden files and what archivers and file servers leave."""
     found = []
-    for folder, children, files in os.walk(root, followlinks=True, onerror=_refuse):
+    for folder, children, names in os.walk(root, followlinks=True, onerror=_refuse):
         here = Path(folder)
         children[:] = [
             child
@@ -58,7 +64,7 @@ def _images(root: Path) -> list[str]:
         prefix = "".join(f"{part}/" for part in here.relative_to(root).parts)
         found += [
             prefix + file
-            for file in files
+            for file in names
             if not file.startswith(".") and file[file.rfind(".") :].lower() in IMAGE_SUFFIXES
         ]
     return sorted(found)

@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclasses.dataclass(frozen=True)
 class Images:
-    """Some rows of a uint8 array [N, H, W, C], which is read only when indexed."""
+    """Some rows of uint8 images [N, H, W, C] or of embeddings [N, D], read only when indexed."""
 
     array: np.ndarray
     rows: np.ndarray
@@ -19,10 +19,16 @@ class Images:
     def __getitem__(self, index: np.ndarray | slice) -> np.ndarray:
         return np.asarray(self.array[self.rows[index]])
 
+    def take(self, index: np.ndarray) -> "Images":
+        return Images(self.array, self.rows[index])
+
     @property
     def shape(self) -> tuple[int, ...]:
         return (len(self), *self.array.shape[1:])
 
 
 def fingerprint(*arrays: np.ndarray) -> str:
-    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:20]
+    digest = hashlib.sha256()
+    for array in arrays:
+        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
+    return digest.hexdigest()[:20]

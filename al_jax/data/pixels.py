@@ -1,99 +1,125 @@
 """Brings images of any size, mode and depth to one dataset-wide uint8 format."""
 
-import io
-import warnings
+import logging
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
+from al_jax.data.image_files import opened
 from al_jax.data.source import Raw
 
-FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "JPEG2000")
-MAX_PIXELS = 500_000_000
+log = logging.getLogger(__name__)
 # Images are shrunk to this side unless `data.image_size` says otherwise.
 LARGEST_DEFAULT_SIDE = 224
-# What Pillow raises for a file that it cannot decode.
-UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError)
+# This share of an image's values, at either end, may be hot or dead pixels.
+OUTLIERS = 1e-4
+# Data that fills half of a usual range gets that range, and so equals its 8-bit version.
+USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 
 
 class PixelFormat(NamedTuple):
     side: int
     channels: int
     # The values that become 0 and 255 in images that are not 8-bit. One scale serves them all,
-    # so that brightness differences between images survive.
+    # so that brightness differences between images survive. Both are 0 if the dataset had no such
+    # image, and each then gets the usual range that holds it.
     black: float
     white: float
+    # False in work directories of format 1, whose colour files kept their upper 8 bits.
+    deep_colour: bool = True
 
 
-def describe(raw: Raw) -> tuple[float, ...]:
+def describe(raw: Raw, deep_colour: bool = True) -> tuple[float, ...]:
     """An image's longer side, whether it has colour channels, and its range if not 8-bit."""
-    image = raw if isinstance(raw, np.ndarray) else _open(raw)
-    if isinstance(image, Image.Image):
-        with image:
-            if not _is_deep(image):
-                return max(image.size), image.mode not in ("1", "L", "LA"), np.inf, -np.inf
-            image = np.asarray(image)
-    extremes = (np.inf, -np.inf) if image.dtype == np.uint8 else (image.min(), image.max())
-    if image.dtype != np.uint8 and not np.isfinite(extremes).all():
+    with opened(raw, deep_colour) as image:
+        if isinstance(image, Image.Image) and not _is_deep(image):
+            return max(image.size), image.mode not in ("1", "L", "LA"), np.inf, -np.inf
+        values = _without_alpha(np.atleast_3d(np.asarray(image)))
+    shape = max(values.shape[:2]), values.shape[2] > 1
+    if values.dtype == np.uint8:
+        return *shape, np.inf, -np.inf
+    if not np.isfinite(values).all():
         raise ValueError("it has NaN or infinite pixels")
-    return max(image.shape[:2]), image.ndim == 3 and image.shape[2] > 1, *extremes
+    ends = [(ignored := int(OUTLIERS * values.size)), values.size - 1 - ignored]
+    low, high = np.partition(values, ends, axis=None)[ends]
+    # In an image that is flat but for a few pixels, those pixels are the signal.
+    return *shape, *map(float, (low, high) if low < high else (values.min(), values.max()))
+
+
+def has_depth(descriptions: np.ndarray) -> np.ndarray:
+    """Which rows of `describe` are of images that the intensity scale applies to."""
+    return np.isfinite(descriptions[:, 2])
 
 
 def common_format(descriptions: np.ndarray, side: int | None) -> PixelFormat:
     """The format for a dataset, from a row of `describe` for each of its training images."""
     sides, colour, lows, highs = descriptions.T
     side = side or min(int(np.median(sides)), LARGEST_DEFAULT_SIDE)
-    black, white = (lows.min(), highs.max()) if np.isfinite(lows).any() else (0, 65535)
+    black, white = (lows.min(), highs.max()) if has_depth(descriptions).any() else (0, 0)
+    for usual in USUAL_WHITES:
+        if black >= 0 and white <= usual and white - black >= usual / 2:
+            black, white = 0, usual
+    if flattened := np.sum((highs > lows) & (highs - lows < (white - black) / 255)):
+        log.warning(
+            "%d image(s) are all but flat on the shared intensity scale, %g to %g. "
+            "Do the files mix bit depths?",
+            *(flattened, black, white),
+        )
     return PixelFormat(side, 3 if colour.any() else 1, float(black), float(white))
 
 
 def decode(raw: Raw, target: PixelFormat) -> np.ndarray:
     """uint8 [side, side, channels], upright, with the whole field squeezed in."""
     size = (target.side, target.side)
-    if isinstance(raw, np.ndarray):
-        pixels = np.atleast_3d(_eight_bit(raw, target))
-        if pixels.shape == (*size, target.channels):
-            return pixels
-        image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    else:
-        with _open(raw) as opened:
-            # JPEGs decode much faster at a fraction of their size.
-            opened.draft(None, (2 * target.side, 2 * target.side))
-            image = ImageOps.exif_transpose(opened)
-        if _is_deep(image):
-            image = Image.fromarray(_eight_bit(np.asarray(image), target))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    image = image.convert("RGB" if target.channels == 3 else "L")
+    if isinstance(raw, np.ndarray) and np.atleast_3d(raw).shape == (*size, target.channels):
+        return np.atleast_3d(_eight_bit(raw, target))
+    image = picture(raw, target, 2 * target.side)
     return np.atleast_3d(np.asarray(image.resize(size, Image.Resampling.BICUBIC)))
 
 
-def allow_large_images() -> None:
-    """Raises Pillow's limit, which is below what some cameras make, to MAX_PIXELS."""
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns at its limit and refuses at twice it.
-    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
-
-
-def _open(raw: Raw) -> Image.Image:
-    assert not isinstance(raw, np.ndarray)
-    try:
-        image = Image.open(io.BytesIO(raw) if isinstance(raw, bytes) else raw, formats=FORMATS)
-    except Image.UnidentifiedImageError:
-        raise ValueError("it is damaged or in an unsupported format") from None
-    # A phone's MPO file is one photograph with previews behind it.
-    if getattr(image, "is_animated", False) and image.format != "MPO":
-        image.close()
-        raise ValueError("it has several pages or frames")
-    return image
+def picture(raw: Raw, target: PixelFormat, enough: int) -> Image.Image:
+    """The image upright, opaque and in 8 bits. It may have shrunk to `enough` pixels a side."""
+    with opened(raw, target.deep_colour) as image:
+        if isinstance(image, Image.Image):
+            # JPEGs decode much faster at a fraction of their size.
+            image.draft(None, (enough, enough))
+            ImageOps.exif_transpose(image, in_place=True)
+        if isinstance(image, np.ndarray) or _is_deep(image):
+            pixels = np.atleast_3d(_eight_bit(np.asarray(image), target))
+            image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        if image.has_transparency_data:
+            paper = Image.new("RGBA", image.size, "white")
+            image = Image.alpha_composite(paper, image.convert("RGBA"))
+        return image.convert("RGB" if target.channels == 3 else "L")
 
 
 def _is_deep(image: Image.Image) -> bool:
     return image.mode.startswith(("I", "F"))
 
 
+def _without_alpha(pixels: np.ndarray) -> np.ndarray:
+    return pixels[..., :-1] if pixels.ndim == 3 and pixels.shape[2] in (2, 4) else pixels
+
+
 def _eight_bit(pixels: np.ndarray, target: PixelFormat) -> np.ndarray:
     if pixels.dtype == np.uint8:
         return pixels
-    scaled = (pixels.astype(np.float64) - target.black) * 255 / (target.white - target.black or 1)
+    black, white = target.black, target.white
+    if black == white == 0:
+        white = _usual_white(_without_alpha(pixels))
+    scaled = (pixels.astype(np.float64) - black) * 255 / (white - black or 1)
+    if target.deep_colour and _without_alpha(pixels) is not pixels:
+        # Opacity has no part in the intensity scale.
+        scaled[..., -1] = pixels[..., -1] * (255 / _usual_white(pixels[..., -1]))
     return np.clip(np.rint(scaled), 0, 255).astype(np.uint8)
+
+
+def _usual_white(values: np.ndarray) -> float:
+    # Resampling leaves floats a little past the ends of their range.
+    low, high = float(values.min()), float(values.max())
+    slack = 0.2 if values.dtype.kind == "f" else 0
+    for white in USUAL_WHITES:
+        if low >= -slack * high and high <= (1 + slack) * white:
+            return white
+    raise ValueError(f"its values, {low:g} to {high:g}, are on no usual scale, such as 0 to 255")

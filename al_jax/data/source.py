@@ -1,4 +1,4 @@
-"""What every kind of `--data` gives: labelled images that have not been decoded yet."""
+"""What every kind of `--data` gives: images that have not been decoded yet, or embeddings."""
 
 import dataclasses
 from collections.abc import Callable
@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-# A file, the bytes of one, or pixels [H, W] or [H, W, C].
+# A file, the bytes of one, pixels [H, W] or [H, W, C], or an embedding [D].
 Raw = Path | bytes | np.ndarray
 
 
 @dataclasses.dataclass(frozen=True)
 class Source:
     ids: np.ndarray
-    labels: np.ndarray  # Class names, or integers that serve as names.
+    labels: np.ndarray  # Class names, or integers that serve as names. Blank if not asked for.
     is_test: np.ndarray
     read: Callable[[int], Raw]  # Called from several threads.
+    is_embedded: bool = False
+    folder: Path | None = None  # If the ids are the paths of files below it.
 
 
 def concatenate(train: Source, test: Source) -> Source:
@@ -27,4 +29,5 @@ def concatenate(train: Source, test: Source) -> Source:
         np.concatenate([train.labels, test.labels]),
         np.concatenate([train.is_test, test.is_test]),
         read,
+        train.is_embedded,
     )

@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,7 +40,7 @@ def download(name: str) -> None:
         raise UserError(f"TFDS could not prepare {name}: {reason}") from error
 
 
-def open_source(name: str, scratch: Path) -> Source:
+def open_source(name: str, labelled: bool) -> Source:
     builder = _prepared(name)
     if builder is None:
         needs = "" if _has_extra() else f"; it needs {EXTRA}"

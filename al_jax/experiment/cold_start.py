@@ -2,18 +2,19 @@
 
 import contextlib
 import copy
+import functools
 import hashlib
 import io
 import logging
 
 import numpy as np
+from etils import epath
 
 from al_jax import parallel
 from al_jax.config import Augment, Config, Contrast, flatten
-from al_jax.data import Dataset
+from al_jax.data.images import Images
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.saver import Saver
-from al_jax.experiment.workdir import Workdir
 from al_jax.files import cache_folder, content_key, write_atomically
 from al_jax.learners.network import NetworkLearner
 from al_jax.models import weights
@@ -44,22 +45,26 @@ def pretraining_config(config: Config) -> Config:
 
 
 class ColdStart:
-    def __init__(self, config: Config, dataset: Dataset, devices: parallel.Devices) -> None:
+    def __init__(
+        self, config: Config, pool: Images, fingerprint: str, devices: parallel.Devices
+    ) -> None:
         self._recipe = recipe = pretraining_config(config)
-        self._normalise, self._dataset = config.pretrain.normalise, dataset
-        self._learner = NetworkLearner(recipe, dataset.pool, 0, recipe.steps, devices)
+        self._normalise, self._fingerprint = config.pretrain.normalise, fingerprint
+        self._learner = NetworkLearner(recipe, pool, 0, recipe.steps, devices)
 
-    def embeddings(self, workdir: Workdir, checkpoint_seconds: float) -> np.ndarray | None:
+    def embeddings(
+        self, checkpoints: epath.Path, curves: epath.Path, checkpoint_seconds: float
+    ) -> np.ndarray | None:
         """One row for each pool image. Only the leader, which picks, is sure to get them."""
         recipe = self._recipe
         if recipe.weights:
             log.info("The cold start uses %s.", weights.describe(recipe.weights))
-        path = cache_folder("embeddings") / f"{self._key()}.npy"
+        path = cache_folder("embeddings") / f"{self.key}.npy"
         # A user's own model may have been edited since.
         if parallel.from_leader(lambda: ":" not in recipe.model and path.exists()):
             log.info("Reusing the cold start's embeddings from an earlier run on these images.")
         else:
-            found = self._pretrain_and_embed(workdir, checkpoint_seconds)
+            found = self._pretrain_and_embed(checkpoints, curves, checkpoint_seconds)
             if parallel.is_leader():
                 np.save(buffer := io.BytesIO(), found)
                 write_atomically(path, buffer.getvalue())
@@ -70,24 +75,24 @@ class ColdStart:
             found /= np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
         return found
 
-    def _key(self) -> str:
+    @functools.cached_property
+    def key(self) -> str:
         settings = flatten(self._recipe)
         if self._recipe.weights:
             content = weights.locate(self._recipe.weights).read_bytes()
             settings["weights"] = hashlib.sha256(content).hexdigest()
-        return content_key(settings, self._dataset.pool_fingerprint)
+        return content_key(settings, self._fingerprint)
 
-    def _pretrain_and_embed(self, workdir: Workdir, checkpoint_seconds: float) -> np.ndarray:
-        learner, pool, steps = self._learner, self._dataset.pool, self._recipe.steps
-        with Saver(
-            workdir.pretraining, lambda: (learner.snapshot(), {}), checkpoint_seconds
-        ) as saver:
+    def _pretrain_and_embed(
+        self, checkpoints: epath.Path, curves: epath.Path, seconds: float
+    ) -> np.ndarray:
+        learner, pool, steps = self._learner, self._learner.pool, self._recipe.steps
+        with Saver(checkpoints, lambda: (learner.snapshot(), {}), seconds) as saver:
             if found := saver.restore():
                 learner.restore(found["arrays"])
             else:
                 learner.initialise()
             if learner.step < steps:
-                curves = workdir.tensorboard / "pretraining"
                 with contextlib.closing(Monitor(learner, steps, saver, curves)) as monitor:
                     monitor.train(steps)
                 saver.save()

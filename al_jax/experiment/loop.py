@@ -8,7 +8,6 @@ import copy
 import logging
 from typing import Any
 
-import jax
 import numpy as np
 
 from al_jax import parallel
@@ -19,11 +18,11 @@ from al_jax.experiment.cold_start import ColdStart
 from al_jax.experiment.history import History
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.oracle import HiddenLabels, grade
-from al_jax.experiment.plan import Round, plan
+from al_jax.experiment.plan import Round, plan, query_seed, strategy_needs
 from al_jax.experiment.saver import Saver
 from al_jax.experiment.workdir import Manifest, Workdir
-from al_jax.learners.network import NetworkLearner
-from al_jax.selection import find_strategy, select
+from al_jax.learners import make_learner
+from al_jax.selection import select
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +41,13 @@ class Experiment:
                 f"The budgets add up to {sum(config.budgets)} labels, "
                 f"but the pool has {len(dataset.pool)} images."
             )
-        self.needs = find_strategy(config.strategy).needs
-        initial_needs = find_strategy(config.initial).needs
-        if unavailable := initial_needs - {"embeddings"}:
-            raise UserError(
-                f"initial={config.initial} needs {' and '.join(sorted(unavailable))} from a "
-                "trained classifier, and a cold start has none. Try kmeans++, coreset or random."
-            )
-        devices = parallel.Devices()
-        self.cold_start = ColdStart(config, dataset, devices) if initial_needs else None
-        self.learner = NetworkLearner(
-            config, dataset.pool, len(dataset.classes), manifest.planned_steps, devices
+        initial_needs, self.needs = strategy_needs(config)
+        devices, pool = parallel.Devices(), dataset.pool
+        self.cold_start = None
+        if initial_needs and not config.is_frozen:
+            self.cold_start = ColdStart(config, pool, dataset.pool_fingerprint, devices)
+        self.learner = make_learner(
+            config, pool, len(dataset.classes), manifest.planned_steps, devices
         )
         self.oracle = HiddenLabels(dataset.pool_labels)
         self.history = History()
@@ -91,8 +86,12 @@ class Experiment:
             rows = np.arange(len(self.dataset.pool))
             embeddings: Any = rows
             if self.cold_start:
-                embeddings = self.cold_start.embeddings(self.workdir, self.checkpoint_seconds)
+                folders = self.workdir.pretraining, self.workdir.tensorboard / "pretraining"
+                embeddings = self.cold_start.embeddings(*folders, self.checkpoint_seconds)
                 self.cold_start = None  # Frees its device memory.
+            elif self.config.is_frozen:
+                needs = frozenset({"embeddings"})
+                embeddings = self.learner.score(self.dataset.pool, needs)["embeddings"]
             self._pick(self.config.initial, self.config.budgets[0], rows, embeddings=embeddings)
             self.learner.initialise()
             self.saver.save()
@@ -142,8 +141,7 @@ class Experiment:
         self.history.selected += rows[picks].tolist()
 
     def _seed(self, purpose: int) -> int:
-        entropy = (self.config.seed, len(self.history.selected), 1 + purpose)
-        return int(np.random.SeedSequence(entropy).generate_state(1)[0])
+        return query_seed(self.config, len(self.history.selected), purpose)
 
     def _tell_labels(self) -> None:
         rows = np.array(self.history.selected)
@@ -169,9 +167,7 @@ class Experiment:
         log.info("Round %d: %d labels, %.2f%%", result["round"], len(ids), 100 * result["accuracy"])
 
     def _keep_weights(self, number: int) -> None:
-        self.learner.snapshot()  # Refuses weights that have diverged.
-        kept = Checkpoints(self.workdir.rounds)
-        variables = jax.device_get(self.learner.state.evaluation_variables)
+        variables, kept = self.learner.weights(), Checkpoints(self.workdir.rounds)
         kept.save(variables, {"round": number, "labels": len(self.history.selected)}, number)
         kept.wait()
 

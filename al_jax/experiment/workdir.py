@@ -1,9 +1,9 @@
-"""The files of a run. docs/pods.md gives the layout."""
+"""The files in a work directory. docs/pods.md and docs/labelling.md give the layouts."""
 
 import contextlib
 import dataclasses
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,9 @@ from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
 from al_jax.files import cache_folder, content_key, write_json
 
-FORMAT = 1
+FORMAT = 2
+# While these keep their defaults, a recipe has the name that it had in format 1.
+LATER_SETTINGS = ("graph.", "optimizer.backbone_rate", "pretrain.optimizer.backbone_rate")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Manifest:
     classes: list[str]
     pixel_format: PixelFormat
     planned_steps: int  # The length of the schedule; budgets appended later leave it alone.
+    takes_images: bool = True  # False if the data held embeddings.
 
     def to_json(self) -> dict[str, Any]:
         changed = {"config": flatten(self.config), "pixel_format": self.pixel_format._asdict()}
@@ -38,13 +41,17 @@ class Manifest:
             update(Config(), stored["config"]),
             stored["data_fingerprint"],
             stored["classes"],
-            PixelFormat(**stored["pixel_format"]),
+            PixelFormat(**{"deep_colour": False} | stored["pixel_format"]),
             stored["planned_steps"],
+            stored.get("takes_images", True),
         )
 
     def summary(self) -> dict[str, Any]:
         """Runs with one recipe differ only in their seed."""
         recipe = flatten(self.config) | {"seed": None, "data.source": self.data_fingerprint}
+        for name, default in flatten(Config()).items():
+            if name.startswith(LATER_SETTINGS) and recipe[name] == default:
+                del recipe[name]
         return {"recipe": content_key(recipe, self.planned_steps), "seed": self.config.seed}
 
     def require_same_data(self, source: str, fingerprint: str) -> None:
@@ -72,28 +79,37 @@ class Workdir:
         self.pretraining = self.path / "pretraining"
         self.rounds = self.path / "rounds"
         self.tensorboard = self.path / "tensorboard"
+        # A directory in which a person gives the labels has these in place of run.json.
+        self.project = self.path / "labelling.json"
+        self.labels = self.path / "labels.sqlite"
+        self.set_aside = self.path / "set_aside.csv"
 
     def read_manifest(self) -> dict[str, Any] | None:
         """The manifest as JSON, or None if no run has started here."""
+        if self.project.exists():
+            raise UserError(f"{self.path} holds a person's labels. Use another work directory.")
+        stored = self.read(self.manifest, Manifest.from_json)
+        for owned in (self.results, self.checkpoints, self.pretraining, self.rounds):
+            if stored is None and owned.exists():
+                raise UserError(f"{owned} exists with no run.json. Use a new work directory.")
+        return stored
+
+    def read(self, file: epath.Path, parse: Callable[[Any], Any]) -> dict[str, Any] | None:
+        """The JSON in one of our files, if it exists, once `parse` has accepted it."""
         if self.path.exists() and not self.path.is_dir():
             raise UserError(f"The work directory {self.path} is a file.")
-        if not self.manifest.exists():
-            for owned in (self.results, self.checkpoints, self.pretraining, self.rounds):
-                if owned.exists():
-                    raise UserError(f"{owned} exists with no run.json. Use a new work directory.")
+        if not file.exists():
             return None
         try:
-            stored = json.loads(self.manifest.read_bytes())
-            if stored["format"] == FORMAT:
-                Manifest.from_json(stored)
+            stored = json.loads(file.read_bytes())
+            if stored["format"] in range(1, FORMAT + 1):
+                parse(stored)
                 return stored
         except (ValueError, KeyError, TypeError) as error:
-            raise UserError(
-                f"{self.manifest} is damaged, or from a newer al_jax: {error}"
-            ) from None
+            raise UserError(f"{file} is damaged, or from a newer al_jax: {error}") from None
         raise UserError(
-            f"{self.path} has format {stored['format']}, and this al_jax reads format {FORMAT}. "
-            "Upgrade al_jax."
+            f"{self.path} has format {stored['format']}, and this al_jax reads up to format "
+            f"{FORMAT}. Upgrade al_jax."
         )
 
     def write_manifest(self, manifest: Manifest) -> None:

@@ -37,10 +37,12 @@ class Scorer:
         needs: frozenset[str],
         seed: int = 0,
         on_batch: Callable[[int], None] = lambda done: None,
+        full_batches: bool = False,
     ) -> dict[str, np.ndarray]:
         """Some of "embeddings", "probabilities" and "variances", or else "transfer" features.
 
-        An image's augmentations follow from `seed` and its row alone.
+        An image's augmentations follow from `seed` and its row alone. With `full_batches`, so does
+        the rounding, at the cost of padding a few images to a whole batch.
         """
         devices = self._devices
         if needs not in self._compiled:
@@ -49,7 +51,9 @@ class Scorer:
         views = 1 + self._config.augmentations * ("variances" in needs)
         pixels = ACCELERATOR_PIXELS if parallel.on_accelerator() else CPU_PIXELS
         share = max(1, pixels // (views * images.shape[1] * images.shape[2]))
-        size = min(share, -(-len(images) // devices.count)) * devices.count
+        if not full_batches:
+            share = min(share, -(-len(images) // devices.count))
+        size = share * devices.count
 
         def read(first: int) -> jax.Array:
             rows = np.minimum(np.arange(first, first + size), len(images) - 1)

@@ -3,7 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -14,6 +14,7 @@ from al_jax import parallel
 from al_jax.config import Config
 from al_jax.data.images import Images
 from al_jax.errors import UserError
+from al_jax.learners.base import Burst
 from al_jax.learners.feed import Feed, open_feed
 from al_jax.learners.inference import Scorer
 from al_jax.learners.optimizer import build_optimizer
@@ -26,11 +27,6 @@ from al_jax.objectives import Phase, heads, phases
 
 # The host looks at the loss, the clock and signals about this often.
 BURST_SECONDS = 0.5
-
-
-class Burst(NamedTuple):
-    steps: int
-    metrics: dict[str, float]  # Means over those steps.
 
 
 class NetworkLearner:
@@ -82,6 +78,11 @@ class NetworkLearner:
         self._require_finite(*jax.tree.leaves(arrays))
         return arrays
 
+    def weights(self) -> Variables:
+        arrays = jax.device_get(self.state.evaluation_variables)
+        self._require_finite(*jax.tree.leaves(arrays))
+        return arrays
+
     def set_labels(self, rows: np.ndarray, labels: np.ndarray) -> None:
         most = max(sum(self.config.budgets), len(rows))
         capacity = min(1 << (most - 1).bit_length(), len(self.pool))
@@ -106,7 +107,11 @@ class NetworkLearner:
             yield Burst(steps, metrics)
 
     def score(
-        self, images: Images, needs: frozenset[str], seed: int, on_batch: Callable[[int], None]
+        self,
+        images: Images,
+        needs: frozenset[str],
+        seed: int = 0,
+        on_batch: Callable[[int], None] = lambda done: None,
     ) -> dict[str, np.ndarray]:
         return self.scorer.score(self.state.evaluation_variables, images, needs, seed, on_batch)
 

@@ -32,10 +32,17 @@ def build_optimizer(settings: Optimizer, planned_steps: int) -> optax.GradientTr
     def kernels(params: Any) -> Any:
         return jax.tree.map(lambda array: array.ndim > 1, params)
 
+    def backbone(params: Any) -> Any:
+        return {part: part == "backbone" for part in params}
+
     if settings.name == "adam":
         # MixMatch shrinks kernels by `decay` each step, and AdamW by rate × weight_decay.
-        return optax.adamw(schedule, weight_decay=decay / rate, mask=kernels)
-    return optax.chain(
-        optax.add_decayed_weights(decay, mask=kernels),
-        optax.sgd(schedule, momentum=0.9, nesterov=True),
-    )
+        optimizer = optax.adamw(schedule, weight_decay=decay / rate, mask=kernels)
+    else:
+        optimizer = optax.chain(
+            optax.add_decayed_weights(decay, mask=kernels),
+            optax.sgd(schedule, momentum=0.9, nesterov=True),
+        )
+    if settings.backbone_rate == 1:
+        return optimizer
+    return optax.chain(optimizer, optax.masked(optax.scale(settings.backbone_rate), backbone))

@@ -11,8 +11,9 @@ import jax.numpy as jnp
 from al_jax import lookup, parallel
 from al_jax.config import Config
 from al_jax.errors import UserError
+from al_jax.models.dinov2 import DINOv2
 from al_jax.models.layers import BatchNorm
-from al_jax.models.network import Head, Network
+from al_jax.models.network import Head, Network, Variables
 from al_jax.models.network_in_network import NetworkInNetwork
 from al_jax.models.resnet import ResNet
 from al_jax.models.small import SmallNet
@@ -27,6 +28,8 @@ MODELS: dict[str, Callable[..., nn.Module]] = {
     "resnet18": ResNet,
     "resnet50": functools.partial(ResNet, depths=(3, 4, 6, 3), bottleneck=True),
     "nin": NetworkInNetwork,
+    "dinov2_small": DINOv2,
+    "dinov2_base": functools.partial(DINOv2, width=768),
 }
 
 
@@ -49,8 +52,11 @@ def build_network(config: Config, heads: tuple[Head, ...], devices: parallel.Dev
     return Network(functools.partial(backbone, **offered), heads, norm, mean, std, dtype)
 
 
-def check_network(config: Config, network: Network, image_shape: tuple[int, ...]) -> None:
-    """Refuses a network that cannot take these images or its weights, without computing."""
+def check_network(config: Config, network: Network, image_shape: tuple[int, ...]) -> Variables:
+    """Refuses a network that cannot take these images or its weights, without computing.
+
+    Returns the shapes of its variables, with any pretrained arrays in their place.
+    """
     if {len(config.pixel_mean), len(config.pixel_std)} - {1, 3}:
         raise UserError("pixel_mean and pixel_std take one value or three.")
     try:
@@ -65,5 +71,4 @@ def check_network(config: Config, network: Network, image_shape: tuple[int, ...]
         ) from error
     if (shape := outputs["features"].shape)[:-1] != (2,):
         raise UserError(f"The model {config.model!r} must give [batch, features], not {shape}.")
-    if config.weights:
-        load_backbone(variables, config.weights)
+    return load_backbone(variables, config.weights) if config.weights else variables

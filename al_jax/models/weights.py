@@ -1,4 +1,4 @@
-"""Pretrained ResNet weights from safetensors files with torchvision's or timm's names."""
+"""Pretrained weights from safetensors files: ResNets named as in torchvision, and DINOv2."""
 
 from pathlib import Path
 
@@ -6,18 +6,13 @@ import numpy as np
 from flax import traverse_util
 
 from al_jax.errors import UserError
+from al_jax.models import dinov2
 from al_jax.models.network import Variables
 
 FILE_NAME = "model.safetensors"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-TORCH_NAMES = {
-    "kernel": "weight",
-    "scale": "weight",
-    "bias": "bias",
-    "mean": "running_mean",
-    "var": "running_var",
-}
+TORCH_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
 
 def describe(name: str) -> str:
@@ -58,6 +53,26 @@ def load_backbone(variables: Variables, name: str) -> Variables:
             stored = {key: file.get_tensor(key) for key in file.offset_keys()}
     except SafetensorError as error:
         raise UserError(f"{name} is not a safetensors file: {error}") from error
+    flat = traverse_util.flatten_dict(variables)
+    wanted = {".".join(path[2:]): path for path in flat if path[1] == "backbone"}
+    if "positions" in wanted:
+        try:
+            offered = dinov2.from_transformers(stored, flat[wanted["positions"]].shape[0])
+        except KeyError as error:
+            raise UserError(f"{name} is no DINOv2 as transformers saves it: {error}.") from None
+    else:
+        offered = _from_torchvision(stored, name)
+    for key, path in wanted.items():
+        array = offered.pop(key, None)
+        if array is None or array.shape != flat[path].shape:
+            raise UserError(f"The weights {name} do not fit the model at {key}.")
+        flat[path] = np.ascontiguousarray(array, np.float32)
+    if unused := [key for key in offered if key.startswith(("layer", "block"))]:
+        raise UserError(f"The weights {name} are for a deeper model: they have {min(unused)}.")
+    return traverse_util.unflatten_dict(flat)
+
+
+def _from_torchvision(stored: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
     # Self-supervised checkpoints put the ResNet under a prefix such as "module.encoder.".
     stem = "layer1.0.conv1.weight"
     prefixes = [key.removesuffix(stem) for key in stored if key.endswith(stem)]
@@ -66,21 +81,13 @@ def load_backbone(variables: Variables, name: str) -> Variables:
             f"{name} must hold one ResNet with torchvision's layer names, "
             f"but holds {len(prefixes)}."
         )
-    unused = {key for key in stored if key.startswith(f"{prefixes[0]}layer") and "num_" not in key}
-
-    flat = traverse_util.flatten_dict(variables)
-    for path, expected in flat.items():
-        _, part, *layers, kind = path
-        if part != "backbone":
+    offered: dict[str, np.ndarray] = {}
+    for key, array in stored.items():
+        layer, _, kind = key.removeprefix(prefixes[0]).rpartition(".")
+        if not key.startswith(prefixes[0]) or kind not in TORCH_NAMES:
             continue
-        key = prefixes[0] + ".".join([*layers, TORCH_NAMES.get(kind, kind)])
-        array = stored.get(key)
-        if array is not None and array.ndim == 4:
-            array = array.transpose(2, 3, 1, 0)
-        if array is None or array.shape != expected.shape:
-            raise UserError(f"The weights {name} do not fit the model at {key}.")
-        flat[path] = np.ascontiguousarray(array, np.float32)
-        unused.discard(key)
-    if unused:
-        raise UserError(f"The weights {name} are for a deeper model: they have {min(unused)}.")
-    return traverse_util.unflatten_dict(flat)
+        if array.ndim == 4:
+            offered[f"{layer}.kernel"] = array.transpose(2, 3, 1, 0)
+        else:
+            offered[f"{layer}.{TORCH_NAMES[kind]}"] = array
+    return offered

@@ -53,7 +53,13 @@ PRETRAINING_METHODS = {
 def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
     """A copy with every open training setting derived from the method and the run's length."""
     config = copy.deepcopy(config)
-    fill(config, lookup.entry("method", config.method, methods).defaults)
+    defaults = {name: method.defaults for name, method in methods.items()}
+    if methods is METHODS:
+        defaults["graph"] = {}
+    fill(config, lookup.entry("method", config.method, defaults))
+    if config.is_frozen:
+        # One fit is one step.
+        config.steps, config.finetune_steps, config.query_every = 1, 1, 0
     # The published 0.999 would leave a short round averaging over weights from before it began.
     window = min(1000, max(1, min(config.steps, config.finetune_steps) // 6))
     general = {

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from al_jax import lookup
 from al_jax.errors import UserError
-from al_jax.selection import diversity, ranking
+from al_jax.selection import clusters, coverage, diversity, ranking
 from al_jax.selection.base import Query, Strategy, strategy
 
 __all__ = ["STRATEGIES", "Query", "find_strategy", "select", "strategy"]
@@ -23,6 +23,11 @@ STRATEGIES = {
     "coreset": diversity.coreset,
     "badge": diversity.badge,
     "consistency_embedding": diversity.consistency_embedding,
+    "typiclust": clusters.typiclust,
+    "probcover": coverage.probcover,
+    "maxherding": coverage.maxherding,
+    "uherding": coverage.uherding,
+    "even_herding": coverage.even_herding,
 }
 
 
@@ -76,7 +81,7 @@ def select(
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(mask))
     evidence: dict[str, Any] = {name: np.empty(0, np.float32) for name in given}
-    evidence |= {name: _checked(name, arrays[name])[order] for name in chosen.needs}
+    evidence |= {name: _checked(name, arrays[name])[order] for name in chosen.reads & arrays.keys()}
     picks = np.asarray(chosen.pick(Query(int(budget), mask[order], temperature, rng, **evidence)))
     if not (
         picks.shape == (budget,)

@@ -1,7 +1,7 @@
 """What a strategy is given, and how it says what it needs."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -22,6 +22,10 @@ class Query:
     probabilities: np.ndarray  # float32 [N, C]
     variances: np.ndarray  # float32 [N], summed over the classes
 
+    def top_two(self) -> np.ndarray:
+        """[2, N]: the second largest probability of each row, and the largest."""
+        return np.partition(self.probabilities, -2, axis=1)[:, -2:].T
+
     def highest(self, scores: np.ndarray) -> np.ndarray:
         """The `budget` unlabelled rows with the highest scores, best first."""
         rows = np.flatnonzero(~self.labelled)
@@ -32,11 +36,17 @@ class Query:
 class Strategy:
     pick: Callable[[Query], np.ndarray]
     needs: frozenset[str]
+    reads: frozenset[str]  # What it needs, and what it uses if it is to be had.
 
 
-def strategy(*needs: str) -> Callable[[Callable[[Query], np.ndarray]], Strategy]:
-    """Marks a function from a Query to row indices as a strategy that reads `needs`."""
-    for name in needs:
+def strategy(
+    *needs: str, optional: Sequence[str] = ()
+) -> Callable[[Callable[[Query], np.ndarray]], Strategy]:
+    """Marks a function from a Query to row indices as a strategy that reads `needs`.
+
+    `optional` evidence is empty in a cold start.
+    """
+    for name in (*needs, *optional):
         if name not in EVIDENCE:
             raise unknown("evidence", str(name), EVIDENCE)
-    return lambda pick: Strategy(pick, frozenset(needs))
+    return lambda pick: Strategy(pick, frozenset(needs), frozenset([*needs, *optional]))

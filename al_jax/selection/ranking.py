@@ -19,14 +19,14 @@ def entropy(query: Query) -> np.ndarray:
 @strategy("probabilities")
 def margin(query: Query) -> np.ndarray:
     """The smallest gap between the two most probable classes."""
-    second, first = _top_two(query.probabilities)
+    second, first = query.top_two()
     return query.highest(second - first)
 
 
 @strategy("probabilities")
 def logit_margin(query: Query) -> np.ndarray:
     """The smallest gap between the two largest logits, as in ActiveMatch's released code."""
-    second, first = _top_two(query.probabilities)
+    second, first = query.top_two()
     return query.highest(second / first)
 
 
@@ -34,7 +34,3 @@ def logit_margin(query: Query) -> np.ndarray:
 def consistency(query: Query) -> np.ndarray:
     """The predictions that vary most under augmentation (Gao et al., 2020)."""
     return query.highest(query.variances)
-
-
-def _top_two(probabilities: np.ndarray) -> np.ndarray:
-    return np.partition(probabilities, -2, axis=1)[:, -2:].T

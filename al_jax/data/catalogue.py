@@ -1,0 +1,153 @@
+"""The readable items of a source, each named by a hash of its content."""
+
+import dataclasses
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from al_jax.data import image_files, pixels
+from al_jax.data.source import Raw, Source
+from al_jax.errors import UserError
+from al_jax.files import cache_folder, content_key, stamp, write_atomically
+from al_jax.progress import progress_bar
+
+log = logging.getLogger(__name__)
+# Raise this when reading or decoding changes, so that older caches are not used.
+VERSION = 2
+CHUNK = 64
+
+
+@dataclasses.dataclass(frozen=True)
+class Catalogue:
+    """Each array has one entry for each item."""
+
+    name: str
+    source: Source
+    rows: np.ndarray  # In the source.
+    contents: np.ndarray  # 32 hex digits.
+    descriptions: np.ndarray  # Of `pixels.describe`.
+    skipped: list[str]  # Each item that was left out, with the reason.
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def ids(self) -> np.ndarray:
+        return self.source.ids[self.rows]
+
+    @property
+    def labels(self) -> np.ndarray:
+        return self.source.labels[self.rows]
+
+    @property
+    def is_test(self) -> np.ndarray:
+        return self.source.is_test[self.rows]
+
+    def read(self, row: int) -> Raw:
+        return self.source.read(int(self.rows[row]))
+
+    def take(self, index: np.ndarray) -> "Catalogue":
+        parts = self.rows[index], self.contents[index], self.descriptions[index]
+        return Catalogue(self.name, self.source, *parts, self.skipped)
+
+    def without(self, problems: dict[int, str]) -> "Catalogue":
+        """Moves the rows in `problems` to the skipped. Some training item must remain."""
+        ids = self.ids
+        skipped = [*self.skipped, *(f"{ids[row]}: {problems[row]}" for row in sorted(problems))]
+        kept = self.take(np.delete(np.arange(len(self)), list(problems)))
+        if not len(kept) or (kept.is_test.all() and not self.is_test.all()):
+            first = "".join(f" {line}." for line in skipped[:1])
+            raise UserError(f"{self.name} has no readable images.{first}")
+        return dataclasses.replace(kept, skipped=skipped)
+
+
+def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
+    """Files are read again only if their size or times have changed."""
+    image_files.allow_large_images()
+    count = len(source.ids)
+    entries: list[Any] = [["", 0, 0, 0, 0]] * count
+
+    def inspect(row: int) -> None:
+        raw = source.read(row)
+        if source.is_embedded:
+            raw = np.asarray(raw, np.float32)
+            if not np.isfinite(raw).all():
+                raise ValueError("it has NaN or infinite values")
+        # Describing first refuses a file that is past the limits before it is read in full.
+        about = (0, 0, np.inf, -np.inf) if source.is_embedded else pixels.describe(raw, deep_colour)
+        entries[row] = [content_of(raw), *about]
+
+    if source.folder is None:
+        problems = for_each("Reading", count, inspect, threads=1)
+    else:
+        index = (
+            cache_folder("files") / f"{content_key(VERSION, str(source.folder), deep_colour)}.json"
+        )
+        known = json.loads(index.read_bytes()) if index.exists() else {}
+        stamps = [stamp(f"{source.folder}/{path}") for path in source.ids.tolist()]
+        entries = [known.get(key, blank) for key, blank in zip(stamps, entries, strict=True)]
+        new = [row for row in range(count) if not entries[row][0]]
+        failures = for_each("Reading", len(new), lambda position: inspect(new[position]))
+        problems = {new[position]: reason for position, reason in failures.items()}
+        if len(new) > len(problems):
+            fresh = {key: entry for key, entry in zip(stamps, entries, strict=True) if entry[0]}
+            write_atomically(index, json.dumps(fresh).encode())
+    contents = np.array([entry[0] for entry in entries], "U32")
+    descriptions = np.array([entry[1:] for entry in entries], float).reshape(-1, 4)
+    return Catalogue(name, source, np.arange(count), contents, descriptions, []).without(problems)
+
+
+def content_of(raw: Raw) -> str:
+    """Labels are stored under this name, so it must never change."""
+    if isinstance(raw, Path):
+        with raw.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+    data = raw if isinstance(raw, bytes) else repr(raw.shape).encode() + raw.tobytes()
+    return hashlib.sha256(data).hexdigest()[:32]
+
+
+def digest_of(array: np.ndarray) -> int:
+    """64 bits that tell whether two decoded images are the same."""
+    return int.from_bytes(hashlib.sha256(array.tobytes()).digest()[:8])
+
+
+def for_each(
+    label: str, count: int, work: Callable[[int], None], threads: int | None = None
+) -> dict[int, str]:
+    """Calls `work` on each row, and returns the reason for each that could not be read."""
+    problems: dict[int, str] = {}
+
+    def attempt(first: int) -> int:
+        rows = range(first, min(first + CHUNK, count))
+        for row in rows:
+            try:
+                work(row)
+            except image_files.UNREADABLE as error:
+                problems[row] = str(error)
+        return len(rows)
+
+    with (
+        ThreadPoolExecutor(threads or os.cpu_count()) as pool,
+        progress_bar(label, count, "image", delay=1) as bar,
+    ):
+        for done in pool.map(attempt, range(0, count, CHUNK)):
+            bar.update(done)
+    return problems
+
+
+def report(skipped: list[str]) -> None:
+    if not skipped:
+        return
+    listed = "".join(f"\n  {line}" for line in skipped[:10])
+    if len(skipped) > 10:
+        path = cache_folder("skipped") / f"{content_key(skipped)}.txt"
+        write_atomically(path, "\n".join(skipped).encode(errors="backslashreplace"))
+        listed += f"\n  All of them are listed in {path}."
+    log.warning("Skipped %d unreadable image(s):%s", len(skipped), listed)

@@ -1,0 +1,100 @@
+"""Pretrained embeddings, cached by each image's content as they are computed."""
+
+import contextlib
+import sqlite3
+import time
+
+import numpy as np
+
+from al_jax.data import catalogue, image_files, pixels
+from al_jax.data.catalogue import Catalogue
+from al_jax.data.decoded import Decoded
+from al_jax.data.images import Images
+from al_jax.data.pixels import PixelFormat
+from al_jax.files import cache_folder, content_key, database
+from al_jax.models.encoder import Encoder
+from al_jax.progress import progress_bar
+
+# An interrupted pass loses at most this much work.
+COMMIT_SECONDS = 1
+
+
+def load(items: Catalogue, target: PixelFormat, encoder: Encoder) -> Decoded:
+    """Embeds those of the `items` that the cache lacks. Embeddings pass through as they are."""
+    if items.source.is_embedded:
+        vectors = np.array([items.read(row) for row in range(len(items))], np.float32)
+        digests = np.array([int(content[:16], 16) for content in items.contents], np.uint64)
+    else:
+        items, vectors, digests = _embed(items, target, encoder)
+    catalogue.report(items.skipped)
+    return Decoded.of(items, Images(vectors, np.arange(len(vectors))), target, digests)
+
+
+def _embed(
+    items: Catalogue, target: PixelFormat, encoder: Encoder
+) -> tuple[Catalogue, np.ndarray, np.ndarray]:
+    # The intensity scale matters only to the images that it applies to.
+    scales = np.where(pixels.has_depth(items.descriptions), content_key(target), "")
+    keys = np.char.add(items.contents, scales).tolist()
+    path = cache_folder("embeddings") / f"{content_key(catalogue.VERSION, encoder.key)}.sqlite"
+    with contextlib.closing(database(path)) as cache:
+        cache.execute("CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, digest, vector)")
+        found = _cached(cache, keys)
+        missing = {key: row for row, key in enumerate(keys) if key not in found}
+        reasons = _fill(cache, items, missing, target, encoder) if missing else {}
+        found |= _cached(cache, list(missing))
+    items = items.without({row: reasons[key] for row, key in enumerate(keys) if key in reasons})
+    digests, vectors = zip(*(found[key] for key in keys if key not in reasons), strict=True)
+    return (
+        items,
+        np.frombuffer(b"".join(vectors), "<f4").reshape(len(items), -1),
+        np.frombuffer(b"".join(digests), ">u8").astype(np.uint64),
+    )
+
+
+def _cached(cache: sqlite3.Connection, keys: list[str]) -> dict[str, tuple[bytes, bytes]]:
+    found: dict[str, tuple[bytes, bytes]] = {}
+    for first in range(0, len(keys), 900):
+        some = keys[first : first + 900]
+        query = f"SELECT * FROM embeddings WHERE key IN ({','.join('?' * len(some))})"
+        found |= {key: (digest, vector) for key, digest, vector in cache.execute(query, some)}
+    return found
+
+
+def _fill(
+    cache: sqlite3.Connection,
+    items: Catalogue,
+    rows: dict[str, int],
+    target: PixelFormat,
+    encoder: Encoder,
+) -> dict[str, str]:
+    """Embeds the row under each key, and returns the reason for each key that failed."""
+    reasons, digests = {}, {}
+    pending: list[tuple[str, bytes, bytes]] = []
+
+    def decode(key: str) -> np.ndarray | None:
+        try:
+            image = pixels.decode(items.read(rows[key]), target)
+        except image_files.UNREADABLE as error:
+            reasons[key] = str(error)
+            return None
+        digests[key] = catalogue.digest_of(image).to_bytes(8)
+        return image
+
+    def commit() -> float:
+        with cache:
+            cache.executemany("INSERT OR IGNORE INTO embeddings VALUES (?, ?, ?)", pending)
+        pending.clear()
+        return time.monotonic()
+
+    committed = time.monotonic()
+    try:
+        with progress_bar("Embedding", len(items), "image", len(items) - len(rows), 1) as bar:
+            for key, vector in encoder.map(decode, list(rows)):
+                pending.append((key, digests.pop(key), vector.astype("<f4").tobytes()))
+                bar.update()
+                if time.monotonic() - committed > COMMIT_SECONDS:
+                    committed = commit()
+    finally:
+        commit()
+    return reasons

@@ -1,0 +1,58 @@
+// The large image, with zoom and pan.
+
+import { $, element, imageAddress } from "./common.js";
+
+const frame = $("frame");
+const loaded = new Map();
+let image = null;
+let view = { scale: 1, x: 0, y: 0 };
+
+// Fetches and decodes an image ahead of its turn.
+export function preload(id) {
+  if (!loaded.has(id)) {
+    const made = element("img", { src: imageAddress(id, "screen"), alt: id, draggable: false });
+    const whenReady = () => made;
+    loaded.set(id, made.decode().then(whenReady, whenReady));
+    if (loaded.size > 12) loaded.delete(loaded.keys().next().value);
+  }
+  return loaded.get(id);
+}
+
+export async function display(id) {
+  const next = id === undefined ? null : await preload(id);
+  image?.remove();
+  image = next;
+  $("finished").hidden = Boolean(image);
+  if (!image) return;
+  // A tiny image is easier to recognise when it is not blown up all the way.
+  image.style.maxWidth = image.style.maxHeight = `${Math.max(384, 4 * image.naturalWidth)}px`;
+  frame.append(image);
+  move({ scale: 1 });
+}
+
+// Zooms about a point, which is given from the frame's centre.
+export function zoom(factor, x = 0, y = 0) {
+  if (!image) return;
+  const scale = Math.min(32, Math.max(1, view.scale * factor));
+  const ratio = scale / view.scale;
+  move({ scale, x: x - (x - view.x) * ratio, y: y - (y - view.y) * ratio });
+  if (scale > 1 && !image.src.endsWith("full")) image.src = imageAddress(image.alt, "full");
+}
+
+function move(next) {
+  view = next.scale === 1 ? { scale: 1, x: 0, y: 0 } : next;
+  image.style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
+  frame.classList.toggle("zoomed", view.scale > 1);
+}
+
+function zoomAt(event, factor) {
+  const { left, top, width, height } = frame.getBoundingClientRect();
+  event.preventDefault();
+  zoom(factor, event.clientX - left - width / 2, event.clientY - top - height / 2);
+}
+
+frame.addEventListener("wheel", (event) => zoomAt(event, Math.exp(-event.deltaY / 400)));
+frame.addEventListener("dblclick", (event) => zoomAt(event, view.scale > 1 ? 0 : 3));
+frame.addEventListener("pointermove", ({ buttons, movementX, movementY }) => {
+  if (buttons && image) move({ ...view, x: view.x + movementX, y: view.y + movementY });
+});

@@ -1,0 +1,105 @@
+"""Finds the image that each row of a sheet speaks of."""
+
+import functools
+import logging
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+
+from al_jax.data.catalogue import Catalogue
+from al_jax.errors import UserError
+from al_jax.labels import classes
+from al_jax.labels.sheet import Row, Sheet, listed, refusal
+
+log = logging.getLogger(__name__)
+
+
+class Names:
+    """The ids of a catalogue, and the `former` ids of images that have moved or gone."""
+
+    def __init__(self, items: Catalogue, former: dict[str, str] | None = None) -> None:
+        self._items = items
+        self._present = dict(
+            zip(items.ids.astype(str).tolist(), items.contents.tolist(), strict=True)
+        )
+        self.contents = (former or {}) | self._present
+
+    def find(self, typed: str) -> str:
+        """The id that was meant, whatever the slashes, or from a longer path or a bare name."""
+        if typed in self.contents:
+            return typed
+        path, folder = _plain(typed), self._items.source.folder
+        below = f"/{path}".split(f"/{_plain(folder.name)}/") if folder else [path]
+        tails = [f"/{_plain(folder.name)}/".join(below[n:]) for n in range(1, len(below)) if folder]
+        found = next(filter(None, map(self._by_path.get, [path, *tails])), None)
+        found = found or self._by_name.get(path, [])
+        found = [id for id in found if id in self._present] or found
+        if len({self.contents[id] for id in found}) > 1:
+            raise UserError(f"{typed!r} could be {found[0]} or {found[1]}. Give the whole id.")
+        if not found:
+            unreadable = any(line.startswith(f"{typed}: ") for line in self._items.skipped)
+            raise UserError(f"{typed!r} is {'unreadable' if unreadable else 'an unknown id'}.")
+        return found[0]
+
+    def of_file(self, path: str, content: str) -> str:
+        if self._present.get(path) == content:
+            return path
+        if content not in self._by_content:
+            raise UserError(f"this is no copy of an image in {self._items.name}.")
+        return self._by_content[content][0]
+
+    def _grouped(self, key: Callable[[str], str]) -> dict[str, list[str]]:
+        groups = defaultdict(list)
+        for id in self.contents:
+            groups[key(id)].append(id)
+        return dict(groups)
+
+    @functools.cached_property
+    def _by_path(self) -> dict[str, list[str]]:
+        return self._grouped(_plain)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[str]]:
+        return self._grouped(lambda id: _plain(id).rpartition("/")[2])
+
+    @functools.cached_property
+    def _by_content(self) -> dict[str, list[str]]:
+        return self._grouped(self.contents.__getitem__)
+
+
+def identified(sheet: Sheet, names: Names) -> list[Row]:
+    """The answered rows under their exact ids, one for each."""
+    rows, problems = [], []
+    for row in sheet.rows:
+        try:
+            if row.label:
+                id = names.of_file(row.id, row.content) if row.content else names.find(row.id)
+                rows.append(row._replace(id=id))
+        except UserError as error:
+            problems.append(f"{row.place}: {error}")
+    if problems:
+        raise refusal(sheet.path, problems)
+    return agreed(sheet, rows, lambda row: row.id)
+
+
+def agreed(sheet: Sheet, rows: Iterable[Row], image_of: Callable[[Row], str]) -> list[Row]:
+    """One row for each image. Rows that differ refuse the sheet, or if by annotators, the image."""
+    first: dict[str, Row] = {}
+    disputes = {}
+    for row in rows:
+        other = first.setdefault(image_of(row), row)
+        if not classes.same(row.label, other.label):
+            image = row.id if row.id == other.id else f"{other.id} and its copy {row.id}"
+            said = f"{other.place} says {other.label!r} and {row.place} says {row.label!r}"
+            disputes[image_of(row)] = f"{said} for {image}."
+    if disputes and not sheet.has_annotators:
+        raise refusal(sheet.path, list(disputes.values()))
+    if disputes:
+        lines = list(disputes.values())
+        log.warning("Left out %d image(s) whose answers disagree:%s", len(lines), listed(lines))
+    return [row for image, row in first.items() if image not in disputes]
+
+
+def _plain(path: str) -> str:
+    """macOS stores accents apart from their letters, and Windows turns the slashes."""
+    return unicodedata.normalize("NFC", path.strip().replace("\\", "/")).removeprefix("./")

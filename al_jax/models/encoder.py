@@ -1,0 +1,93 @@
+"""Embeds images with a pretrained network, decoding them on the way."""
+
+import functools
+import hashlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from al_jax import parallel
+from al_jax.config import Config
+from al_jax.errors import UserError
+from al_jax.files import content_key
+from al_jax.models import build_network, check_network, weights
+from al_jax.models.network import Variables
+
+T = TypeVar("T")
+ACCELERATOR_BATCH = 64
+
+
+class Encoder:
+    """The config's backbone, with its pretrained weights or with `variables`.
+
+    Every batch has one shape, so an image's embedding does not depend on the others.
+    """
+
+    def __init__(self, config: Config, variables: Variables | None = None) -> None:
+        self._config, self._given, self.side = config, variables, config.data.image_size or 224
+        self._network = build_network(config, (), parallel.Devices(1))
+        self._apply = jax.jit(functools.partial(self._network.apply, train=False))
+        self._on_device: dict[Any, Variables] = {}
+        self._starting = threading.Lock()
+
+    @functools.cached_property
+    def variables(self) -> Variables:
+        shape = (self.side, self.side, 3)
+        return self._given or check_network(self._config, self._network, shape)
+
+    @functools.cached_property
+    def key(self) -> str:
+        """Changes with anything that changes an embedding."""
+        config = self._config
+        if not config.weights:
+            raise UserError("Embedding needs a config with `weights`, such as --config=pretrained.")
+        with weights.locate(config.weights).open("rb") as file:
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        return content_key(config.model, content, self.side, jnp.dtype(self._network.dtype).name)
+
+    def map(
+        self, decode: Callable[[T], np.ndarray | None], items: Sequence[T]
+    ) -> Iterator[tuple[T, np.ndarray]]:
+        """Each item with its embedding, in order. Those that decode to None are left out."""
+        # A CPU is quickest with each core on an image of its own, which stays in its cache.
+        size = ACCELERATOR_BATCH if parallel.on_accelerator() else 1
+        devices = jax.local_devices() if parallel.on_accelerator() else jax.local_devices()[:1]
+
+        def work(number: int) -> list[tuple[T, np.ndarray]]:
+            decoded = [(item, decode(item)) for item in items[number * size : (number + 1) * size]]
+            kept = [(item, image) for item, image in decoded if image is not None]
+            if not kept:
+                return []
+            batch = np.stack([kept[row % len(kept)][1] for row in range(size)])
+            outputs = self._run(devices[number % len(devices)], batch)
+            return [(item, output) for (item, _), output in zip(kept, outputs, strict=False)]
+
+        batches = range(-(-len(items) // size))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            for first in batches[::1024]:
+                for results in pool.map(work, batches[first : first + 1024]):
+                    yield from results
+
+    def _run(self, device: Any, batch: np.ndarray) -> np.ndarray:
+        def embed() -> np.ndarray:
+            # Accelerators multiply float32 at a lower precision unless told otherwise.
+            exact = "highest" if self._network.dtype == jnp.float32 else None
+            with jax.default_matmul_precision(exact):
+                return np.asarray(self._apply(self._on_device[device], batch)["features"])
+
+        with self._starting:  # One thread loads and compiles for all.
+            if device not in self._on_device:
+                self._on_device[device] = jax.device_put(self.variables, device)
+                return embed()
+        return embed()
+
+
+def encoder_for(config: Config) -> Encoder | None:
+    """What turns images into the learner's input. A network takes them as they are."""
+    return Encoder(config) if config.is_frozen else None

@@ -1,0 +1,1 @@
+"""The loop with a person as its oracle, which `select`, `predict` and `label` share."""

@@ -1,0 +1,134 @@
+"""A work directory in which a person gives the labels."""
+
+import dataclasses
+import functools
+import logging
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from al_jax import data
+from al_jax.config import Config, flatten, update
+from al_jax.data import pixels
+from al_jax.data.catalogue import Catalogue
+from al_jax.data.pixels import PixelFormat
+from al_jax.errors import UserError
+from al_jax.experiment.plan import strategy_needs
+from al_jax.experiment.workdir import FORMAT, Workdir
+from al_jax.files import write_json
+from al_jax.labels import intake, reading
+from al_jax.labels.store import LabelStore
+from al_jax.models.encoder import encoder_for
+from al_jax.objectives import resolve
+from al_jax.project import changes
+from al_jax.project.pool import Pool
+
+log = logging.getLogger(__name__)
+# New images may pass the intensity scale by this share of it, and be clipped, before it widens.
+SCALE_SLACK = 0.05
+
+
+@dataclasses.dataclass(frozen=True)
+class Remembered:
+    config: Config  # As stated, so that a later override brings what follows from it.
+    pixel_format: PixelFormat
+    relative_source: str  # From the work directory, for when the two move together.
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Remembered":
+        config = update(Config(), stored["config"])
+        return cls(config, PixelFormat(**stored["pixel_format"]), stored["relative_source"])
+
+    def to_json(self) -> dict[str, Any]:
+        changed = {"config": flatten(self.config), "pixel_format": self.pixel_format._asdict()}
+        return {"format": FORMAT, **vars(self), **changed}
+
+
+def remembered(workdir: Workdir) -> Remembered | None:
+    if workdir.is_remote:
+        raise UserError("Labels are kept in SQLite, which needs a work directory on a disk.")
+    if workdir.manifest.exists():
+        raise UserError(f"{workdir.path} holds an experiment. Label in another work directory.")
+    stored = workdir.read(workdir.project, Remembered.from_json)
+    if stored is None:
+        return None
+    found = Remembered.from_json(stored)
+    beside = Path(workdir.path, found.relative_source)
+    if found.relative_source and not Path(found.config.data.source).exists() and beside.exists():
+        found.config.data.source = data.absolute(str(beside))
+    return found
+
+
+class Project:
+    """Creating one reads the data's listing, checks the config, and remembers both."""
+
+    def __init__(self, workdir: Workdir, stated: Config, checkpoint_seconds: float = 300) -> None:
+        self.workdir, self.config, self.checkpoint_seconds = (
+            workdir,
+            resolve(stated),
+            checkpoint_seconds,
+        )
+        before, source = remembered(workdir), stated.data.source
+        self.initial_needs, self.needs = strategy_needs(self.config)
+        self.encoder = encoder_for(self.config)
+        self.items = _unlabelled(source)
+        self.pixel_format = self._format(before)
+        if self.encoder and not self.items.source.is_embedded:
+            self.encoder.key  # noqa: B018 (Weights that cannot be had must not be remembered.)
+        workdir.path.mkdir(parents=True, exist_ok=True)
+        self.store = LabelStore(Path(workdir.labels))
+        if before and before.config.data.source != source:
+            self._require_same_images(before.config.data.source)
+        relative = os.path.relpath(source, workdir.path) if Path(source).is_absolute() else ""
+        now = Remembered(stated, self.pixel_format, relative).to_json()
+        if not before or now != before.to_json():
+            write_json(workdir.project, now)
+
+    def take_in(self, labels: str | None) -> None:
+        if labels is not None:
+            intake.take_in(reading.read(labels), self.items, self.store)
+
+    @functools.cached_property
+    def pool(self) -> Pool:
+        """Embeds or decodes whatever is new, and finds out what became of the labelled images."""
+        pool = Pool.of(data.prepare(self.items, self.pixel_format, self.encoder))
+        changes.follow_resaved(pool, self.store)
+        changes.report(pool, self.items, self.store, Path(self.workdir.set_aside))
+        return pool
+
+    def _format(self, before: Remembered | None) -> PixelFormat:
+        """The stored one for as long as it suits the images, since a change means new work."""
+        fresh = data.format_for(self.items, self.config.data, self.encoder)
+        if before is None:
+            return fresh
+        stored, stated = before.pixel_format, before.config
+        if stated.data.image_size == self.config.data.image_size and not self.encoder:
+            fresh = fresh._replace(side=stored.side, channels=max(fresh.channels, stored.channels))
+        deep = self.items.descriptions[pixels.has_depth(self.items.descriptions)]
+        slack = SCALE_SLACK * (stored.white - stored.black)
+        if np.all((deep[:, 2] >= stored.black - slack) & (deep[:, 3] <= stored.white + slack)):
+            return fresh._replace(black=stored.black, white=stored.white)
+        log.info("New images have set the intensity scale to %g to %g.", fresh.black, fresh.white)
+        return fresh
+
+    def _require_same_images(self, before: str) -> None:
+        answers = self.store.labels().answers
+        ids = {answer.id for answer in answers.values()}
+        # A folder that has gone may live on in another form, under the same names.
+        renamed = not Path(before).exists() and not ids.isdisjoint(self.items.ids.astype(str))
+        if answers and not renamed and answers.keys().isdisjoint(self.items.contents.tolist()):
+            raise UserError(
+                f"{self.items.name} holds none of the images that were labelled in {before}. "
+                "Classify other images with `predict --inputs`, or use a new work directory."
+            )
+
+
+def _unlabelled(source: str) -> Catalogue:
+    items = data.open_catalogue(source)
+    items = items.take(~items.is_test)
+    ids = items.ids.astype(str).tolist()
+    # Python keeps the bytes of such a name as lone surrogates, which no sheet can hold.
+    odd = [row for row, id in enumerate(ids) if id.encode(errors="ignore").decode() != id]
+    return items.without(dict.fromkeys(odd, "its name is not Unicode")) if odd else items

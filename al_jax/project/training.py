@@ -1,0 +1,97 @@
+"""Trains a project's network, from where its last labels left it."""
+
+import contextlib
+import logging
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+import filelock
+import numpy as np
+
+from al_jax import parallel
+from al_jax.config import flatten
+from al_jax.data.images import fingerprint
+from al_jax.experiment.cold_start import ColdStart
+from al_jax.experiment.monitor import Monitor
+from al_jax.experiment.plan import plan
+from al_jax.experiment.saver import Saver, deferred_signals
+from al_jax.files import content_key
+from al_jax.learners.network import NetworkLearner
+from al_jax.project.pool import Standing
+from al_jax.project.project import Project
+
+log = logging.getLogger(__name__)
+# Changing these leaves a trained network as good as it was.
+SELECTION_SETTINGS = (
+    "data.source",
+    "initial",
+    "strategy",
+    "temperature",
+    "augmentations",
+    "pretrain.",
+)
+
+
+def cold_start(project: Project) -> np.ndarray:
+    pool, workdir = project.pool, project.workdir
+    pixels = fingerprint(pool.files.digests[pool.file_of_row])
+    start = ColdStart(project.config, pool.images, pixels, parallel.Devices())
+    with _alone(project):
+        folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
+        embeddings = start.embeddings(*folders, project.checkpoint_seconds)
+        shutil.rmtree(workdir.pretraining, ignore_errors=True)
+    assert embeddings is not None
+    return embeddings
+
+
+def trained(project: Project, standing: Standing) -> NetworkLearner:
+    """More labels continue the training. A correction or a new class starts it again."""
+    config, pool, workdir, classes = project.config, project.pool, project.workdir, standing.classes
+    stages = [stage for each in plan(config) for stage in each.stages]
+    learner = NetworkLearner(config, pool.images, len(classes), stages[-1].end, parallel.Devices())
+    settings = {k: v for k, v in flatten(config).items() if not k.startswith(SELECTION_SETTINGS)}
+    digests = pool.files.digests[pool.file_of_row]
+    taught = {str(digests[row]): label for row, label in standing.taught.items()}
+    # An experiment would have trained for this long by the time that it had these labels.
+    until = next((stage.end for stage in stages if stage.labels >= len(taught)), stages[-1].end)
+    record = {"recipe": content_key(settings, project.pixel_format, classes), "taught": taught}
+
+    def snapshot() -> tuple[dict, dict]:
+        return learner.snapshot(), record | {"until": until}
+
+    with _alone(project), Saver(workdir.checkpoints, snapshot, project.checkpoint_seconds) as saver:
+        found = saver.restore()
+        before: dict = found["record"] if found else {"recipe": None}
+        if (
+            found
+            and before["recipe"] == record["recipe"]
+            and before["taught"].items() <= taught.items()
+        ):
+            learner.restore(found["arrays"])
+            further = learner.step + min(config.steps, config.finetune_steps)
+            until = before["until"] if before["taught"] == taught else max(until, further)
+        else:
+            learner.initialise()
+        if learner.step < until:
+            labels = np.searchsorted(classes, list(standing.taught.values()))
+            learner.set_labels(np.array(list(standing.taught)), labels)
+            with contextlib.closing(Monitor(learner, until, saver, workdir.tensorboard)) as monitor:
+                monitor.train(until)
+            saver.save()
+    return learner
+
+
+@contextlib.contextmanager
+def _alone(project: Project) -> Iterator[None]:
+    lock = filelock.FileLock(Path(project.workdir.path, "lock"))
+    try:
+        lock.acquire(timeout=1)
+    except filelock.Timeout:
+        log.info("Waiting for another al_jax process to finish training here.")
+        lock.acquire()
+    try:
+        with deferred_signals():
+            yield
+    finally:
+        lock.release()

@@ -1,0 +1,102 @@
+"""A folder of unlabelled images, and a person who labels it through the commands."""
+
+import csv
+import importlib
+
+import numpy as np
+from helpers import overrides
+from PIL import Image
+from safetensors.numpy import save_file
+
+from al_jax.commands import Call
+from al_jax.labels.store import LabelStore
+from al_jax.main import COMMANDS
+
+COLOURS = {"red": (200, 40, 40), "green": (40, 180, 60), "blue": (50, 60, 210)}
+
+
+def write_dinov2_weights(folder, width=128, depth=2):
+    """Random weights for `plugins:TinyDINOv2`, named as `transformers` names them."""
+    shapes = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.position_embeddings": (1, 1 + 5 * 5, width),
+        "embeddings.patch_embeddings.projection.weight": (width, 3, 14, 14),
+        "embeddings.patch_embeddings.projection.bias": (width,),
+    }
+    layers = {"layernorm": (width,)}
+    for block in (f"encoder.layer.{number}" for number in range(depth)):
+        for name in ("attention.query", "attention.key", "attention.value", "output.dense"):
+            layers[f"{block}.attention.{name}"] = (width, width)
+        layers |= {f"{block}.mlp.fc1": (4 * width, width), f"{block}.mlp.fc2": (width, 4 * width)}
+        layers |= {f"{block}.norm{n}": (width,) for n in (1, 2)}
+        shapes |= {f"{block}.layer_scale{n}.lambda1": (width,) for n in (1, 2)}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    rng = np.random.default_rng(0)
+    is_gain = {name: "lambda" in name or ("norm" in name and "weight" in name) for name in shapes}
+    arrays = {n: np.float32(is_gain[n] + 0.06 * rng.normal(size=s)) for n, s in shapes.items()}
+    save_file(arrays, folder / "model.safetensors")
+    return folder
+
+
+def picture(colour, seed):
+    rng = np.random.default_rng(seed)
+    pixels = COLOURS.get(colour, colour) + rng.normal(0, 12, 3) + rng.normal(0, 15, (20, 24, 3))
+    return Image.fromarray(np.uint8(pixels.clip(0, 255)))
+
+
+def read(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+class Workbench:
+    def __init__(self, root, weights):
+        self.root, self.photos, self.workdir = root, root / "photos", root / "work"
+        self.settings = {"model": "plugins:TinyDINOv2", "weights": weights, "data.image_size": 28}
+        self.settings["precision"] = "float32"
+        self.config, self.truth = "pretrained", {}
+        for number in range(36):
+            self.add(f"{'ab'[number % 2]}/{number:02}.png", list(COLOURS)[number % 3], number)
+
+    def add(self, id, colour, seed):
+        (self.photos / id).parent.mkdir(parents=True, exist_ok=True)
+        picture(colour, seed).save(self.photos / id)
+        self.truth[id] = colour
+
+    def call(self, command, **flags):
+        if not (self.workdir / "labelling.json").exists():
+            first = {"data": self.photos, "config": self.config}
+            flags = first | {"overrides": overrides(self.settings)} | flags
+        flags = {k: str(v) if hasattr(v, "parts") else v for k, v in flags.items()}
+        module = importlib.import_module(f"al_jax.commands.{COMMANDS[command].module}")
+        module.main(Call(str(self.workdir), **flags))
+
+    def select(self, budget=6, out="next.csv", **flags):
+        self.call("select", budget=budget, out=self.root / out, **flags)
+        return [row["id"] for row in read(self.root / out)]
+
+    def predict(self, out="predictions.csv", **flags):
+        self.call("predict", out=self.root / out, **flags)
+        return {row["id"]: row for row in read(self.root / out)}
+
+    def sheet(self, name, answers):
+        """Writes `answers`, or for a list of ids their true labels."""
+        rows = answers if isinstance(answers, dict) else {id: self.truth[id] for id in answers}
+        with (self.root / name).open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([("id", "label"), *rows.items()])
+        return self.root / name
+
+    def start(self):
+        """Labels the first batch, and returns it."""
+        ids = self.select()
+        self.select(labels=self.sheet("first.csv", ids))
+        return ids
+
+    def given(self, **flags):
+        rows = self.predict("given.csv", **flags)
+        return {id: row["label"] for id, row in rows.items() if row["source"] == "given"}
+
+    def stored(self):
+        answers = LabelStore(self.workdir / "labels.sqlite").labels().answers
+        return {answer.id: answer.label for answer in answers.values()}
