@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import threading
 from typing import Any
 
 import jax
@@ -23,6 +24,7 @@ def set_up() -> None:
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
     _quieten_abandoned_reads()
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed process would leak.
     log = logging.getLogger("al_jax")
     log.handlers, log.propagate = [_AboveProgressBars()], False
     log.setLevel(logging.INFO if parallel.is_leader() else logging.ERROR)

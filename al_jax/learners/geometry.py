@@ -46,14 +46,14 @@ def learn(points: np.ndarray, settings: Graph) -> Geometry:
 def _learn(points: np.ndarray, settings: Graph) -> Geometry:
     order = np.random.default_rng(0).permutation(len(points))
     inside, outside = order[: settings.size], order[settings.size :]
-    sample, count = points[inside], min(settings.neighbours, len(points) - 1)
+    sample, count = points[inside], min(settings.neighbours, len(inside) - 1)
     metric = np.eye(points.shape[1], dtype=np.float32)
     if not count:
         return Geometry(metric, points)
-    measured = sample
+    some = sample[: 3 * METRIC_SAMPLE]
     for _ in range(METRIC_PASSES):
-        metric = _metric(sample, measured, count)
-        measured = unit_rows(sample @ metric)
+        metric = _metric(some, unit_rows(some @ metric), count)
+    measured = unit_rows(sample @ metric)
 
     smoothed = np.empty_like(points)
     smoothed[inside] = diffused = _diffuse(_graph(measured, count), measured)
