@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="al_jax",
-    version="0.1.0",
+    version="0.2.0",
     description="Semi-supervised active learning for images, in JAX and Flax",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

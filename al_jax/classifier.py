@@ -136,7 +136,7 @@ class Classifier:
 
         if self._encoder:
             return np.stack([vector for _, vector in self._encoder.map(decode, rows)])
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(parallel.cores()) as pool:
             return np.stack(list(pool.map(decode, rows)))
 
     def _require_images(self) -> None:

@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import ipaddress
+import math
+import os
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
@@ -20,6 +22,9 @@ T = TypeVar("T")
 AXIS = "devices"
 # The other hosts give up on one that has been silent for this long.
 HEARTBEAT_SECONDS = 60
+# Each holds a copy of the training state.
+MOST_CPU_DEVICES = 8
+_cores_are_devices = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,6 +93,31 @@ class Devices:
         """A key for each of this device's `size` rows, the same whatever the device count."""
         rows = first + self.own(jnp.arange(size * self.count))
         return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, rows)
+
+
+def split_cpu() -> None:
+    """Before JAX starts, makes devices of the cores, unless the user has chosen a number.
+
+    XLA spreads small operations over cores poorly, and a share of the batch for each does better.
+    """
+    global _cores_are_devices
+    if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", ""):
+        return
+    jax.config.update("jax_num_cpu_devices", min(1 << cores().bit_length() - 1, MOST_CPU_DEVICES))
+    _cores_are_devices = True
+
+
+def cores() -> int:
+    """Those that this process may use, which under Slurm are fewer than the machine's."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def devices_for(model: str, batch_size: int) -> Devices:
+    """All of them, or of the cores that we made devices of, as many as suit the recipe."""
+    if on_accelerator() or not _cores_are_devices:
+        return Devices()
+    # A user's own model may normalise each device's share apart.
+    return Devices(1 if ":" in model else math.gcd(jax.device_count(), batch_size))
 
 
 def on_accelerator() -> bool:

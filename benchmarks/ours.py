@@ -17,10 +17,13 @@ RECIPES = {
 
 
 def _learner(method: str, pool: np.ndarray, *overrides: str) -> NetworkLearner:
+    parallel.split_cpu()
     name, settings = RECIPES[method]
     config = resolve(config_loader.override(config_loader.load(name), [*settings, *overrides]))
     images = Images(pool, np.arange(len(pool)))
-    learner = NetworkLearner(config, images, 10, config.steps, parallel.Devices())
+    learner = NetworkLearner(
+        config, images, 10, config.steps, parallel.devices_for(config.model, config.batch_size)
+    )
     learner.initialise()
     learner.set_labels(np.arange(200), np.arange(200) % 10)
     return learner

@@ -24,7 +24,8 @@ def restore(call: Call) -> tuple[Classifier, Manifest, dict[str, Any]]:
         raise UserError(f"{workdir.path} holds an experiment, which takes no --labels.")
     found = parallel.from_leader(lambda: _round(workdir, call.round))
     parts = manifest.config, manifest.classes, manifest.pixel_format, found["arrays"]
-    return Classifier(*parts, manifest.takes_images, parallel.Devices()), manifest, found["record"]
+    devices = parallel.devices_for(manifest.config.model, manifest.config.batch_size)
+    return Classifier(*parts, manifest.takes_images, devices), manifest, found["record"]
 
 
 def _round(workdir: Workdir, number: int | None) -> dict:

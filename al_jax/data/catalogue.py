@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import json
 import logging
-import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from al_jax import parallel
 from al_jax.data import image_files, pixels
 from al_jax.data.source import Raw, Source
 from al_jax.errors import UserError
@@ -134,7 +134,7 @@ def for_each(
         return len(rows)
 
     with (
-        ThreadPoolExecutor(threads or os.cpu_count()) as pool,
+        ThreadPoolExecutor(threads or parallel.cores()) as pool,
         progress_bar(label, count, "image", delay=1) as bar,
     ):
         for done in pool.map(attempt, range(0, count, CHUNK)):

@@ -45,10 +45,9 @@ def pretraining_config(config: Config) -> Config:
 
 
 class ColdStart:
-    def __init__(
-        self, config: Config, pool: Images, fingerprint: str, devices: parallel.Devices
-    ) -> None:
+    def __init__(self, config: Config, pool: Images, fingerprint: str) -> None:
         self._recipe = recipe = pretraining_config(config)
+        devices = parallel.devices_for(recipe.model, recipe.batch_size)
         self._normalise, self._fingerprint = config.pretrain.normalise, fingerprint
         self._learner = NetworkLearner(recipe, pool, 0, recipe.steps, devices)
 

@@ -42,10 +42,10 @@ class Experiment:
                 f"but the pool has {len(dataset.pool)} images."
             )
         initial_needs, self.needs = strategy_needs(config)
-        devices, pool = parallel.Devices(), dataset.pool
+        devices, pool = parallel.devices_for(config.model, config.batch_size), dataset.pool
         self.cold_start = None
         if initial_needs and not config.is_frozen:
-            self.cold_start = ColdStart(config, pool, dataset.pool_fingerprint, devices)
+            self.cold_start = ColdStart(config, pool, dataset.pool_fingerprint)
         self.learner = make_learner(
             config, pool, len(dataset.classes), manifest.planned_steps, devices
         )

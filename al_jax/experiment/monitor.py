@@ -30,6 +30,7 @@ class Monitor:
     def __init__(self, learner: Learner, total: int, saver: Saver, curves: epath.Path) -> None:
         self._learner, self._saver = learner, saver
         self._bar = progress_bar(learner.config.method, total, "step", learner.step)
+        self._bar.disable |= learner.config.is_frozen  # A fit has no steps to count.
         self._curves = Curves(curves, learner.step) if parallel.is_leader() else None
 
     def train(self, until: int) -> None:

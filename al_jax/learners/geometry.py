@@ -1,13 +1,13 @@
 """What the unlabelled pool teaches: a metric, and embeddings smoothed over a neighbour graph."""
 
 import io
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
+from al_jax import parallel
 from al_jax.config import Graph
 from al_jax.data.images import fingerprint
 from al_jax.files import cache_folder, content_key, write_atomically
@@ -96,7 +96,7 @@ def _diffuse(graph: sparse.csr_array, points: np.ndarray) -> np.ndarray:
 
     # A few columns at a time stay in a core's cache.
     step, parts = DIFFUSION * graph, np.array_split(points, -(-points.shape[1] // 32), axis=1)
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(parallel.cores()) as pool:
         return np.concatenate(list(pool.map(run, parts)), axis=1)
 
 

@@ -22,7 +22,7 @@ ACCELERATOR_PIXELS = 2048 * 32 * 32
 
 def summed_variance(probabilities: jax.Array) -> jax.Array:
     """Eq. 3 of Buchert et al., summed over the classes as in Eq. 4: [K + 1, B, C] → [B]."""
-    return jnp.var(probabilities, axis=0, ddof=1).sum(axis=-1)
+    return jax.vmap(lambda views: jnp.var(views, axis=0, ddof=1).sum(), in_axes=1)(probabilities)
 
 
 class Scorer:
@@ -104,7 +104,9 @@ class Scorer:
                 return jax.vmap(weak_view, (0, 0, None))(own_keys, images, config.augment)
 
             views = jnp.concatenate([views, jax.vmap(augmented)(jnp.arange(config.augmentations))])
-        outputs = jax.vmap(run)(views)
+        # The network sees one flat batch, which a CPU cuts into pieces that fit its cache.
+        outputs = run(views.reshape(-1, *images.shape[1:]))
+        outputs = jax.tree.map(lambda array: array.reshape(*views.shape[:2], -1), outputs)
         probabilities = jax.nn.softmax(outputs["logits"])
         found = {"embeddings": outputs["features"][0], "probabilities": probabilities[0]}
         if "variances" in needs:

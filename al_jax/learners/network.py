@@ -65,6 +65,11 @@ class NetworkLearner:
         variables = jax.jit(self._initial_variables)(self._seeds[3])
         if self.config.weights:
             variables = load_backbone(variables, self.config.weights)
+            if "logits" in variables["params"]:
+                # A random classifier's first gradients would only damage the pretrained features.
+                variables["params"]["logits"] = jax.tree.map(
+                    jnp.zeros_like, variables["params"]["logits"]
+                )
         self._adopt(jax.device_get(jax.jit(self._initial_state)(variables, self._seeds[:3])))
 
     def restore(self, arrays: dict) -> None:

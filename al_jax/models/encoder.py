@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +68,7 @@ class Encoder:
             return [(item, output) for (item, _), output in zip(kept, outputs, strict=False)]
 
         batches = range(-(-len(items) // size))
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        with ThreadPoolExecutor(parallel.cores()) as pool:
             for first in batches[::1024]:
                 for results in pool.map(work, batches[first : first + 1024]):
                     yield from results

@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from al_jax.models import winograd
 from al_jax.parallel import Devices
 
 # Builds a batch-norm layer: `norm(name=...)(x, train)`.
@@ -38,8 +39,15 @@ def _stock_convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
     )
 
 
+def _convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    stock = functools.partial(_stock_convolve, stride=stride)
+    if stride == 1 and winograd.suits(x, kernel):
+        return lax.platform_dependent(x, kernel, cpu=winograd.convolve, default=stock)
+    return stock(x, kernel)
+
+
 def _convolve_forward(x: jax.Array, kernel: jax.Array, stride: int) -> tuple[jax.Array, Any]:
-    return _stock_convolve(x, kernel, stride), (x, kernel)
+    return _convolve(x, kernel, stride), (x, kernel)
 
 
 def _convolve_backward(stride: int, saved: Any, gradient: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -49,6 +57,8 @@ def _convolve_backward(stride: int, saved: Any, gradient: jax.Array) -> tuple[ja
         return jax.vjp(lambda x, kernel: _stock_convolve(x, kernel, stride), x, kernel)[1](gradient)
 
     def on_cpu() -> tuple[jax.Array, jax.Array]:
+        if stride == 1 and winograd.suits(x, kernel):
+            return winograd.gradients(x, kernel, gradient)
         by_input, by_kernel = _gradients_from_patches(x, kernel, gradient, stride)
         return stock()[0] if stride == 1 else by_input, by_kernel
 
@@ -83,7 +93,7 @@ def _gradients_from_patches(
     return by_input.reshape(x.shape), by_kernel.reshape(kernel.shape).astype(x.dtype)
 
 
-convolve = jax.custom_vjp(_stock_convolve, nondiff_argnums=(2,))
+convolve = jax.custom_vjp(_convolve, nondiff_argnums=(2,))
 convolve.defvjp(_convolve_forward, _convolve_backward)
 
 

@@ -36,7 +36,7 @@ SELECTION_SETTINGS = (
 def cold_start(project: Project) -> np.ndarray:
     pool, workdir = project.pool, project.workdir
     pixels = fingerprint(pool.files.digests[pool.file_of_row])
-    start = ColdStart(project.config, pool.images, pixels, parallel.Devices())
+    start = ColdStart(project.config, pool.images, pixels)
     with _alone(project):
         folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
         embeddings = start.embeddings(*folders, project.checkpoint_seconds)
@@ -49,7 +49,8 @@ def trained(project: Project, standing: Standing) -> NetworkLearner:
     """More labels continue the training. A correction or a new class starts it again."""
     config, pool, workdir, classes = project.config, project.pool, project.workdir, standing.classes
     stages = [stage for each in plan(config) for stage in each.stages]
-    learner = NetworkLearner(config, pool.images, len(classes), stages[-1].end, parallel.Devices())
+    devices = parallel.devices_for(config.model, config.batch_size)
+    learner = NetworkLearner(config, pool.images, len(classes), stages[-1].end, devices)
     settings = {k: v for k, v in flatten(config).items() if not k.startswith(SELECTION_SETTINGS)}
     digests = pool.files.digests[pool.file_of_row]
     taught = {str(digests[row]): label for row, label in standing.taught.items()}
