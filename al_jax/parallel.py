@@ -95,13 +95,19 @@ class Devices:
         return jax.vmap(jax.random.fold_in, in_axes=(None, 0))(key, rows)
 
 
-def split_cpu() -> None:
+def tune_cpu() -> None:
     """Before JAX starts, makes devices of the cores, unless the user has chosen a number.
 
     XLA spreads small operations over cores poorly, and a share of the batch for each does better.
     """
     global _cores_are_devices
-    if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in os.environ.get("XLA_FLAGS", ""):
+    flags = os.environ.get("XLA_FLAGS", "")
+    # This halves a step's memory. XLA aborts on a flag that it has dropped, hence the bound.
+    if jax.__version_info__ < (0, 13) and "scheduler_type" not in flags:
+        os.environ["XLA_FLAGS"] = (
+            f"--xla_cpu_scheduler_type=CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED {flags}"
+        )
+    if "JAX_NUM_CPU_DEVICES" in os.environ or "device_count" in flags:
         return
     jax.config.update("jax_num_cpu_devices", min(1 << cores().bit_length() - 1, MOST_CPU_DEVICES))
     _cores_are_devices = True

@@ -1,14 +1,16 @@
-"""Checks converted ResNets against timm's own, on real photographs. Needs `pip install timm`.
+"""Checks converted weights against timm and transformers, on real photographs.
 
-python -m benchmarks.parity
+It needs the `peers` extra.
+
+    python -m benchmarks.parity [MODEL...]
 """
 
 import sys
 
 import jax
 import numpy as np
-import timm
 import torch
+import transformers
 from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
 
@@ -18,6 +20,19 @@ from al_jax.objectives import resolve
 from al_jax.parallel import Devices
 
 TOLERANCE = 1e-3
+WEIGHTS = {f"dinov2_{size}": f"facebook/dinov2-{size}" for size in ("small", "base")}
+WEIGHTS |= {model: f"timm/{model}.a1_in1k" for model in ("resnet18", "resnet50")}
+
+
+def reference(model: str, name: str, inputs: torch.Tensor) -> torch.Tensor:
+    if model.startswith("dinov2"):
+        return transformers.AutoModel.from_pretrained(name).eval()(inputs).pooler_output
+    import timm
+
+    network = timm.create_model(model).eval()
+    network.load_state_dict(load_file(weights.locate(name)))
+    network.reset_classifier(0)
+    return network(inputs)
 
 
 def largest_difference(model: str, name: str) -> float:
@@ -28,17 +43,16 @@ def largest_difference(model: str, name: str) -> float:
     with jax.default_matmul_precision("highest"):
         ours = network.apply(weights.load_backbone(shapes, name), images, train=False)["features"]
 
-    reference = timm.create_model(model).eval()
-    reference.load_state_dict(load_file(weights.locate(name)))
-    reference.reset_classifier(0)
-    inputs = (images / 255 - reference.default_cfg["mean"]) / reference.default_cfg["std"]
+    inputs = (images / 255 - weights.IMAGENET_MEAN) / weights.IMAGENET_STD
     with torch.no_grad():
-        theirs = reference(torch.from_numpy(inputs).float().permute(0, 3, 1, 2)).numpy()
+        theirs = reference(
+            model, name, torch.from_numpy(inputs).float().permute(0, 3, 1, 2)
+        ).numpy()
     difference = float(np.abs(ours - theirs).max())
     print(f"{name}: features up to {theirs.max():.2f} differ by at most {difference:.1e}")
     return difference
 
 
 if __name__ == "__main__":
-    worst = max(largest_difference(m, f"timm/{m}.a1_in1k") for m in ("resnet18", "resnet50"))
+    worst = max(largest_difference(model, WEIGHTS[model]) for model in sys.argv[1:] or WEIGHTS)
     sys.exit(worst > TOLERANCE)

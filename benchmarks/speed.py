@@ -1,133 +1,163 @@
-"""Times al_jax and a peer in turn on the same work.
+"""Times al_jax and its peers in turn on the same work, and prints the ratios.
 
-    python -m benchmarks.speed [RACE...]
+    python -m benchmarks.speed [RACE...] [--only=TEXT] [--minutes=M]
 
-Each contender has a process of its own. On a GPU they all compile at once, and are then timed one
-at a time. The peers need the `torch` extra.
+Each contender has a process and an empty cache of its own, and needs no network. On a GPU the
+command ends within 8 minutes: a race's contenders compile at once and are then timed one at a time,
+and whatever is not done by then is reported as such. The peers need the `peers` extra.
 """
 
-import importlib
+import argparse
+import contextlib
+import importlib.util
+import math
 import multiprocessing
 import os
-import shutil
+import resource
 import statistics
-import sys
+import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+import warnings
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
-from sklearn.cluster import kmeans_plusplus
-from sklearn.datasets import load_sample_images
 
-import al_jax
+from benchmarks.races import GPU, Race, races
 
-GPU = shutil.which("nvidia-smi") is not None
 SECONDS_PER_SAMPLE = 1.5
 SAMPLES = 3
-# The variance race scores this many images, 51 views of each, in one unit of work.
-SCORED = 1000 if GPU else 10
+# Work that takes this long is timed once after its first call, or if longer still, not again.
+LONG_SECONDS, VERY_LONG_SECONDS = 5, 60
+# These peers run on the CPU alone, and take minutes.
+CPU_PEERS = ("scikit-learn", "scikit-activeml")
 
 
-def photo_crops(count: int = 5000) -> np.ndarray:
-    corners = np.random.default_rng(0).integers(0, 290, (count, 2))
-    photos = load_sample_images().images
-    return np.stack([photos[y % 2][y : y + 128 : 4, x : x + 128 : 4] for y, x in corners])
-
-
-def clusters(count: int, width: int) -> np.ndarray:
-    rng = np.random.default_rng(0)
-    points = rng.standard_normal((count, width), np.float32)
-    points += rng.standard_normal((100, width), np.float32)[rng.integers(100, size=count)]
-    return points
-
-
-def network(side: str, kind: str, **settings: Any) -> Callable[[int], object]:
-    return getattr(importlib.import_module(f"benchmarks.{side}"), kind)(
-        pool=photo_crops(), **settings
-    )
-
-
-def our_picks(count: int, width: int) -> Callable[[int], object]:
-    points = clusters(count, width)
-    return lambda units: [al_jax.select(points, 1000, seed=seed) for seed in range(units)]
-
-
-def scikit_learn_picks(count: int, width: int) -> Callable[[int], object]:
-    points = clusters(count, width)
-    return lambda units: [kmeans_plusplus(points, 1000, n_local_trials=1) for _ in range(units)]
-
-
-def races() -> dict[str, dict[str, Callable[[], Callable[[int], object]]]]:
-    """For each race and contender, a function that sets up and returns `work(units)`."""
-
-    def networks(kind: str, ours: dict[str, dict], **common: Any) -> dict[str, Any]:
-        peers = {"PyTorch eager": {"compiled": False}, "torch.compile": {"compiled": True}}
-        return {
-            name: partial(network, side, kind, **common, **settings)
-            for side, contenders in (("ours", ours), ("torch_peer", peers))
-            for name, settings in contenders.items()
-        }
-
-    joint = {"al_jax": {"joint_batch": True}}
-    both = joint | {"al_jax, joint_batch=False": {"joint_batch": False}}
-    return {
-        "mixmatch": networks("training", joint, method="mixmatch"),
-        "fixmatch": networks("training", both, method="fixmatch"),
-        "activematch": networks("training", both, method="activematch"),
-        "variances": networks("variances", {"al_jax": {}}, images_per_unit=SCORED),
-        "kmeans++": {
-            "al_jax": partial(our_picks, 50_000, 512),
-            "scikit-learn": partial(scikit_learn_picks, 50_000, 512),
-        },
-        "kmeans++_million": {"al_jax": partial(our_picks, 1_000_000, 384)},
-    }
-
-
-def contend(race: str, name: str, pipe: Connection) -> None:
-    """Sends the seconds of the first unit, and when told to, the median of the steady ones."""
+def contend(race: str, name: str, cache: str, pipe: Connection) -> None:
+    """Sends the seconds of the first unit, and when told to, the steady seconds and peak GB."""
 
     def timed(units: int) -> float:
         began = time.perf_counter()
         work(units)
         return (time.perf_counter() - began) / units
 
-    work = races()[race][name]()
-    pipe.send(timed(1))
+    os.environ.update(AL_JAX_CACHE=cache, TORCHINDUCTOR_CACHE_DIR=f"{cache}/inductor")
+    warnings.simplefilter("ignore")
+    if name.startswith("al_jax"):
+        from al_jax import parallel
+
+        parallel.tune_cpu()
+    work = races()[race].contenders[name]()
+    pipe.send(seconds := timed(1))
     pipe.recv()
-    # Warming up also drains the batches that loader workers have queued.
-    units, seconds = 1, timed(1)
+    units = 1
+    if not (name in CPU_PEERS and seconds > VERY_LONG_SECONDS):
+        # Warming up also drains the batches that loader workers have queued.
+        seconds = timed(1)
     while units * seconds < SECONDS_PER_SAMPLE / 2:
         units = max(units + 1, int(SECONDS_PER_SAMPLE / seconds))
         seconds = timed(units)
-    pipe.send(seconds if seconds > 10 else statistics.median(timed(units) for _ in range(SAMPLES)))
+    if seconds < LONG_SECONDS:
+        seconds = statistics.median(timed(units) for _ in range(SAMPLES))
+    pipe.send((seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6))
 
 
-def main(chosen: list[str]) -> None:
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+def limits(pipe: Connection) -> None:
+    """Sends the GFLOP/s of a large matrix product, and the GB/s of a pass over a large array."""
+    import jax
+
+    def best(function: Any, array: Any) -> float:
+        def once() -> float:
+            began = time.perf_counter()
+            jax.block_until_ready(function(array))
+            return time.perf_counter() - began
+
+        return min(once() for _ in range(6))
+
+    size, numbers = 8192 if GPU else 2048, jax.numpy if GPU else np
+    square = numbers.ones((size, size), jax.numpy.bfloat16 if GPU else np.float32)
+    tall = numbers.ones((2**18, 512), np.float32)
+    products, reads = best(lambda x: x @ x, square), best(lambda x: x @ x[0], tall)
+    pipe.send((2 * size**3 / products / 1e9, tall.nbytes / reads / 1e9))
+
+
+def start(stack: contextlib.ExitStack, target: Any, *arguments: Any) -> Connection:
     context = multiprocessing.get_context("spawn")
-    entries = [(race, name) for race in chosen or races() for name in races()[race]]
-    print(f"{'race':<18}{'contender':<28}{'first, s':>9}{'steady, ms':>12}")
-    for group in [entries] if GPU else [[entry] for entry in entries]:
-        started = []
-        for entry in group:
-            pipe, theirs = context.Pipe()
-            process = context.Process(target=contend, args=(*entry, theirs))
-            process.start()
-            theirs.close()
-            started.append((entry, pipe, process))
-        try:
-            firsts = [pipe.recv() for _, pipe, _ in started]
-            for ((race, name), pipe, process), first in zip(started, firsts, strict=True):
-                pipe.send("go")
-                print(f"{race:<18}{name:<28}{first:>9.1f}{1000 * pipe.recv():>12.2f}", flush=True)
-                process.kill()
-        finally:
-            for _, _, process in started:
-                process.kill()
+    ours, theirs = context.Pipe()
+    process = context.Process(target=target, args=(*arguments, theirs))
+    process.start()
+    theirs.close()
+    stack.callback(process.join)
+    stack.callback(process.kill)
+    return ours
+
+
+def receive(pipe: Connection, deadline: float) -> Any:
+    """None if the contender failed or ran out of time."""
+    with contextlib.suppress(EOFError):
+        if pipe.poll(min(max(deadline - time.monotonic(), 0), 1e6)):
+            return pipe.recv()
+    return None
+
+
+def run(race: str, names: list[str], deadline: float) -> dict[str, tuple[float, float, float]]:
+    """The first seconds, the steady seconds and the peak GB of each contender that finished."""
+    results = {}
+    for group in [names] if GPU else [[name] for name in names]:
+        with contextlib.ExitStack() as stack:
+            caches = [
+                stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+                for _ in group
+            ]
+            pipes = [start(stack, contend, race, *each) for each in zip(group, caches, strict=True)]
+            # A contender that is slow to compile must leave the others time to be measured.
+            ready_by = deadline - 15 * GPU
+            firsts = [receive(pipe, ready_by) for pipe in pipes]
+            for name, pipe, first in zip(group, pipes, firsts, strict=True):
+                if first is not None:
+                    pipe.send("go")
+                    if steady := receive(pipe, deadline):
+                        results[name] = first, *steady
+    return results
+
+
+def report(title: str, race: Race, names: list[str], results: dict, machine: tuple) -> None:
+    peers = [found[1] for name, found in results.items() if not name.startswith("al_jax")]
+    floor = max(race.gigaflops / machine[0], race.gigabytes / machine[1])
+    for name in names:
+        line = f"{title:<18}{name:<27}"
+        if name in results:
+            first, steady, memory = results[name]
+            line += f"{first:>9.1f}{steady:>11.3f}{memory:>7.2f}{steady / floor:>9.2f}"
+            line += f"{min(peers) / steady:>9.2f}" if peers and name.startswith("al_jax") else ""
+        print(line if name in results else f"{line}did not finish", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("races", nargs="*", help=", ".join(races()))
+    parser.add_argument("--only", default="", help="Run the contenders whose names hold this.")
+    parser.add_argument("--minutes", type=float, default=7.5 if GPU else math.inf)
+    flags = parser.parse_args()
+    end = time.monotonic() + 60 * flags.minutes
+    os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", HF_HUB_OFFLINE="1", TQDM_DISABLE="1")
+    with contextlib.ExitStack() as stack:
+        machine = start(stack, limits).recv()
+    print("Matrix products: {:.0f} GFLOP/s. Memory: {:.0f} GB/s.".format(*machine))
+    print(f"{'race':<18}{'contender':<27} first, s  steady, s     GB  / limit  speed-up")
+    has_peer = not GPU and importlib.util.find_spec("skactiveml")
+    for title in flags.races or races():
+        race = races()[title]
+        names = [n for n in race.contenders if flags.only in n and (has_peer or n not in CPU_PEERS)]
+        deadline = min(end, time.monotonic() + 90) if GPU else end
+        report(
+            title,
+            race,
+            names,
+            run(title, names, deadline) if time.monotonic() < end else {},
+            machine,
+        )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

@@ -12,8 +12,9 @@ def conv(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Module:
 class WideBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
-        self.bn1, self.conv1 = nn.BatchNorm2d(inputs), conv(inputs, outputs, 3, stride)
+        # In the order in which Flax numbers ours, so that agreement.py can pair them.
         self.bn2, self.conv2 = nn.BatchNorm2d(outputs), conv(outputs, outputs, 3)
+        self.bn1, self.conv1 = nn.BatchNorm2d(inputs), conv(inputs, outputs, 3, stride)
         self.shortcut = conv(inputs, outputs, 1, stride) if inputs != outputs else nn.Identity()
         self.first = inputs == 16
 

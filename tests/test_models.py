@@ -7,7 +7,7 @@ from helpers import assert_same, learner, resolved
 from safetensors.numpy import save_file
 
 from al_jax.errors import UserError
-from al_jax.models import MODELS, build_network, layers
+from al_jax.models import MODELS, build_network, layers, winograd
 from al_jax.models.network import Head
 from al_jax.models.weights import load_backbone
 from al_jax.parallel import Devices
@@ -53,6 +53,20 @@ def test_convolution_gradients_match_xla(monkeypatch, size, stride, side):
     with jax.default_matmul_precision("highest"):
         ours, stock = (gradients(f)(x, kernel) for f in (layers.convolve, layers._stock_convolve))
     assert_same(ours, stock, tolerance=2e-4)
+
+
+@pytest.mark.parametrize(("count", "height", "width"), [(32, 4, 4), (9, 7, 10), (6, 32, 32)])
+def test_winograd_matches_xla(count, height, width):
+    rng = np.random.default_rng(0)
+    x, kernel = (
+        np.float32(rng.normal(size=s)) for s in [(count, height, width, 16), (3, 3, 16, 24)]
+    )
+    assert winograd.suits(x, kernel)
+    with jax.default_matmul_precision("highest"):
+        y, backward = jax.vjp(lambda *both: layers._stock_convolve(*both, 1), x, kernel)
+        ours = winograd.convolve(x, kernel), *winograd.gradients(x, kernel, y)
+        for found, expected in zip(ours, (y, *backward(y)), strict=True):
+            np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
 
 
 def test_batch_norm_matches_flax():

@@ -1,11 +1,13 @@
 import collections
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from scipy import stats
 from scipy.spatial.distance import cdist
 
+from al_jax.selection import sampler
 from al_jax.selection.sampler import sample_diverse
 
 
@@ -39,6 +41,21 @@ def test_joint_distribution_is_equation_2(temperature):
     rare = expected < 5
     pooled = [np.append(x[~rare], x[rare].sum() + 1e-9) for x in (observed, expected)]
     assert stats.chisquare(*pooled).pvalue > 1e-3
+
+
+def test_the_law_holds_while_the_pools_distances_lag(monkeypatch):
+    """In so large a pool the second pick comes from a later batch, with no update between."""
+    monkeypatch.setattr(sampler, "PROPOSALS", 1)
+    jax.clear_caches()
+    points = np.array([[0.0], [1], [1.5], [3], *[[0]] * 996])
+    law = exact_law(points[:4], 3, 0.5, [0, 1, 2, 3])
+    law = {picks[1:]: 4 * chance for picks, chance in law.items() if picks[0] == 0}
+    seen = collections.Counter(tuple(sample(points, 2, 0.5, s, centres=[0])) for s in range(1500))
+    jax.clear_caches()
+    assert (
+        stats.chisquare([seen[picks] for picks in law], np.array([*law.values()]) * 1500).pvalue
+        > 1e-3
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -20,7 +20,7 @@ class _AboveProgressBars(logging.Handler):
 
 def set_up() -> None:
     if not jax.distributed.is_initialized():
-        parallel.split_cpu()
+        parallel.tune_cpu()
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         jax.config.update("jax_compilation_cache_dir", str(cache_folder("compiled")))
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:

@@ -1,12 +1,13 @@
 """Strategies, which choose the images to label, and `select`, through which all are called."""
 
 import numbers
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from al_jax import lookup
+from al_jax import lookup, parallel
 from al_jax.errors import UserError
 from al_jax.selection import clusters, coverage, diversity, ranking
 from al_jax.selection.base import Query, Strategy, strategy
@@ -81,12 +82,15 @@ def select(
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(mask))
     evidence: dict[str, Any] = {name: np.empty(0, np.float32) for name in given}
-    evidence |= {name: _checked(name, arrays[name])[order] for name in chosen.reads & arrays.keys()}
+    evidence |= {
+        name: _shuffled(name, arrays[name], order) for name in chosen.reads & arrays.keys()
+    }
     picks = np.asarray(chosen.pick(Query(int(budget), mask[order], temperature, rng, **evidence)))
     if not (
         picks.shape == (budget,)
         and picks.dtype.kind in "iu"
-        and len(np.intersect1d(picks, np.flatnonzero(~mask[order]))) == budget
+        and 0 <= picks.min() <= picks.max() < len(mask)
+        and len(np.unique(picks[~mask[order[picks]]])) == budget
     ):
         raise UserError(f"The strategy {strategy!r} must give {budget} distinct, unlabelled rows.")
     return order[picks]
@@ -110,17 +114,27 @@ def _labelled_mask(labelled: ArrayLike | None, size: int) -> np.ndarray:
     return mask
 
 
-def _checked(name: str, array: np.ndarray) -> np.ndarray:
-    array = array.astype(np.float32, copy=False)
+def _shuffled(name: str, array: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """A checked float32 copy, in one pass. It is aligned so that JAX on a CPU makes no other."""
     if name == "variances" and array.ndim == 1:
         array = array[:, None]
     if array.ndim != 2 or array.shape[1] < (2 if name == "probabilities" else 1):
         raise UserError(f"`{name}` must have a row of values per image, not shape {array.shape}.")
-    low, high = array.min(), array.max()
-    if not np.isfinite([low, high]).all():
+    memory = np.empty(array.size + 16, np.float32)
+    copy = memory[-memory.ctypes.data % 64 // 4 :][: array.size].reshape(array.shape)
+    step = max(1, 2**17 // array.shape[1])
+
+    def fill(first: int) -> tuple[float, float]:
+        block = copy[first : first + step]
+        block[:] = array[order[first : first + step]]
+        return block.min(), block.max()
+
+    with ThreadPoolExecutor(parallel.cores()) as pool:
+        extremes = np.array(list(pool.map(fill, range(0, len(array), step))))
+    if not np.isfinite(extremes).all():
         raise UserError(f"`{name}` holds NaN or infinite values.")
-    if name != "embeddings" and low < 0:
+    if name != "embeddings" and extremes.min() < 0:
         raise UserError(f"`{name}` holds negative values.")
-    if name == "probabilities" and not np.allclose(array.sum(axis=1), 1, atol=0.02):
+    if name == "probabilities" and not np.allclose(copy.sum(axis=1), 1, atol=0.02):
         raise UserError("Each row of `probabilities` must sum to 1. Apply a softmax to logits.")
-    return array.sum(axis=1) if name == "variances" else array
+    return copy.sum(axis=1) if name == "variances" else copy
