@@ -149,12 +149,6 @@ def races() -> dict[str, Race]:
         "scikit-learn": partial(scikit_learn_picks, 50_000, 512, 1000),
     }
     return {
-        "activematch": Race(steps(both, method="activematch"), 3 * 1088 * resnet),
-        "fixmatch": Race(steps(both, method="fixmatch"), 3 * 960 * wide),
-        "mixmatch": Race(steps(joint, method="mixmatch"), (3 * 192 + 128) * wide),
-        "variances": Race(variances, 51 * SCORED * wide),
-        "embed": Race(with_torch(on_photos, plain, size=(1024, 768)), PHOTOS * transformer),
-        "embed_12mp": Race(with_torch(on_photos, plain, size=(4000, 3000)), PHOTOS * transformer),
         "kmeans++": Race(seeding, 0, 0.102),
         "kmeans++_million": Race(
             {"al_jax": partial(our_picks, "kmeans++", 10**6, 384, 1000)}, 0, 1.536
@@ -163,4 +157,10 @@ def races() -> dict[str, Race]:
         "badge": picking("badge", "Badge"),
         "maxherding": picking("maxherding", "MaxHerding"),
         "typiclust": picking("typiclust", "TypiClust"),
+        "activematch": Race(steps(both, method="activematch"), 3 * 1088 * resnet),
+        "fixmatch": Race(steps(both, method="fixmatch"), 3 * 960 * wide),
+        "mixmatch": Race(steps(joint, method="mixmatch"), (3 * 192 + 128) * wide),
+        "variances": Race(variances, 51 * SCORED * wide),
+        "embed": Race(with_torch(on_photos, plain, size=(1024, 768)), PHOTOS * transformer),
+        "embed_12mp": Race(with_torch(on_photos, plain, size=(4000, 3000)), PHOTOS * transformer),
     }

@@ -185,6 +185,17 @@ def test_corrected_predictions_give_only_the_corrections(bench, name, columns):
     assert bench.stored() == {id: bench.truth[id] for id in ids} | later | {wrong: "yellow"}
 
 
+def test_a_correction_can_be_taken_back_but_a_reused_path_adopts_no_guess(bench):
+    ids, rows = bench.start(), bench.predict()
+    id = next(id for id in rows if id not in ids)
+    for label in ("yellow", bench.truth[id]):
+        rows[id]["label"] = label
+        bench.select(labels=rewrite(bench.root / "mine.csv", rows))
+        assert bench.stored()[id] == label
+    picture("blue", 99).save(bench.photos / id)
+    assert id not in bench.given(labels=rewrite(bench.root / "mine.csv", bench.predict()))
+
+
 def test_a_spreadsheets_reformatting_of_predictions_is_no_correction(bench):
     names = {"red": "007", "green": "1-2", "blue": "true"}
     given = {id: names[bench.truth[id]] for id in bench.select()}

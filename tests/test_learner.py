@@ -105,6 +105,17 @@ def test_the_bfloat16_step_lowers_for_gpus_and_tpus():
     assert not any("f32" in line for line in convolutions)
 
 
+@four_devices
+@pytest.mark.parametrize("resident_bytes", [2**30, 0])
+def test_four_devices_train_with_no_hidden_transfers(resident_bytes, monkeypatch):
+    monkeypatch.setattr(parallel, "resident_bytes", lambda: resident_bytes)
+    made = learner(resolved("mixmatch"), devices=4)
+    list(made.train(1))
+    with jax.transfer_guard("disallow"):
+        list(made.train(4))
+    assert all(len(leaf.devices()) == 4 for leaf in jax.tree.leaves(made.state))
+
+
 def test_new_labels_compile_nothing(caplog):
     made = learner(resolved("mixmatch"))
     trained(made, 2), score(made)

@@ -38,7 +38,8 @@ def main(call: Call) -> None:
     learner.start()
     theirs.close()
     # On Linux a priority is inherited by threads as they start, so it is set before any has.
-    os.setpriority(os.PRIO_PROCESS, learner.pid or 0, 19)
+    if learner.pid and hasattr(os, "setpriority"):
+        os.setpriority(os.PRIO_PROCESS, learner.pid, 19)
     threading.Thread(target=desk.listen, args=(ours,), daemon=True).start()
 
     address = f"http://127.0.0.1:{server.port}/{token}/"

@@ -70,12 +70,16 @@ def load(
         return Decoded(images, PixelFormat(*about["format"]), **columns)
 
 
-def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path) -> None:
+def require_images(items: Catalogue) -> None:
     if items.source.is_embedded:
         raise UserError(
             f"{items.name} holds embeddings, and a network trains on images. "
             "Use --config=pretrained."
         )
+
+
+def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path) -> None:
+    require_images(items)
     known = items.descriptions[~items.is_test]
     target = wanted if isinstance(wanted, PixelFormat) else pixels.common_format(known, wanted)
     shape = (len(items), target.side, target.side, target.channels)

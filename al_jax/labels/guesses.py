@@ -1,7 +1,6 @@
 """Tells the corrections in a predictions file from the guesses that we wrote in it."""
 
 from collections import defaultdict
-from collections.abc import Collection
 from typing import NamedTuple
 
 from al_jax.labels import classes
@@ -19,47 +18,51 @@ class Written(NamedTuple):
 
 
 def corrections(
-    sheet: Sheet, rows: list[Row], versions: list[Record], corrected_before: Collection[str]
+    sheet: Sheet, rows: list[Row], versions: list[Record], readings: list[Record]
 ) -> list[Row]:
     """The `rows` that a person changed, each with the content that we had classified."""
 
     def agreement(version: Record) -> tuple[int, int, bool, int]:
         pairs = [(row, Written(*version.rows[row.id])) for row in rows if row.id in version.rows]
         confidences = sum(_same(row.confidence, ours.confidence) for row, ours in pairs)
-        # With the confidences deleted, the path or else the labels tell the versions apart.
-        here = version.path == sheet.path
+        # With the confidences deleted, the labels and then the path tell the versions apart.
         labels = 0 if confidences else sum(_same(row.label, ours.label) for row, ours in pairs)
-        return confidences, labels, here, version.number
+        return confidences, labels, version.path == sheet.path, version.number
 
     versions = sorted(versions, key=agreement, reverse=True)
-    changed, foreign = list[Row](), list[Row]()
+    # A row that was corrected in this very file may be changed back to our guess.
+    since = versions[0].number if versions else 0
+    edited = {id for r in readings if r.path == sheet.path and r.number > since for id in r.rows}
+    changed = []
     outcomes: dict[str, list[str]] = defaultdict(list)
     for row in rows:
         written = [Written(*v.rows[row.id]) for v in versions if row.id in v.rows]
-        # A row may have been pasted in from another version, whose confidence it then has.
-        origin = [ours for ours in written if _same(row.confidence, ours.confidence)][:1]
+        if not written and row.source == "model":
+            problem = "holds a guess that this work directory did not make, or a correction of one"
+            raise refusal(
+                sheet.path, [f"{row.place} {problem}. Keep only id and label to adopt it."]
+            )
         if not written:
-            (foreign if row.source == "model" else changed).append(row)
+            changed.append(row)
             continue
-        ours = (origin or written)[0]
-        outcomes[ours.label].append(row.label)
-        is_ours = any(_same(row.label, other.label) for other in origin or written)
-        if not is_ours or row.id in corrected_before:
-            changed.append(row._replace(content=ours.content))
-    if foreign:
-        problem = "holds a guess that this work directory did not make, or a correction of one."
-        raise refusal(
-            sheet.path, [f"{foreign[0].place} {problem} Keep only id and label if it is right."]
-        )
+        # A row may have been pasted in from another version, whose confidence it then has.
+        written = [ours for ours in written if _same(row.confidence, ours.confidence)][
+            :1
+        ] or written
+        outcomes[written[0].label].append(row.label)
+        if row.id in edited or not any(_same(row.label, ours.label) for ours in written):
+            changed.append(row._replace(content=written[0].content))
+    _refuse_wholesale(sheet, outcomes)
+    return changed
+
+
+def _refuse_wholesale(sheet: Sheet, outcomes: dict[str, list[str]]) -> None:
     known = {name.casefold() for name in outcomes}
     for guess, labels in outcomes.items():
         is_renamed = len(set(labels)) == 1 and labels[0].casefold() not in known
         if len(labels) >= WHOLESALE and is_renamed and not _same(guess, labels[0]):
-            problem = (
-                f"every {guess!r} has become {labels[0]!r}, which would make labels of guesses."
-            )
+            problem = f"every {guess!r} has become {labels[0]!r}, which would adopt our guesses."
             raise refusal(sheet.path, [f"{problem} Did a spreadsheet reformat it?"])
-    return changed
 
 
 def has_our_confidences(rows: list[Row], versions: list[Record]) -> bool:

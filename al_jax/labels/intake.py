@@ -46,7 +46,8 @@ def news(sheet: Sheet, items: Catalogue, store: LabelStore) -> News:
     last_said, written_here = _memory_of(sheet.path, records)
     versions = [record for record in records if record.kind == "predictions"]
     if has_guesses or guesses.has_our_confidences(rows, versions):
-        rows = guesses.corrections(sheet, rows, versions, last_said)
+        readings = [record for record in records if record.kind == "read"]
+        rows = guesses.corrections(sheet, rows, versions, readings)
     said = {row.id: row.label for row in rows}
     copied = _copied(said, records)
 

@@ -146,10 +146,11 @@ class NetworkLearner:
         end = self.step + steps
         while self.step < end:
             fetched, serves = self._feed.fetch(self.step)
-            count = np.int32(min(end - self.step, serves) if self._looped else 1)
-            self.state, totals = advance(self.state, totals, self._labelled, fetched, count)
-            self.step += int(count)
-        return dict(zip(step.metrics, (np.asarray(totals) / steps).tolist(), strict=True))
+            count = int(min(end - self.step, serves) if self._looped else 1)
+            on_device = self.devices.replicate(np.int32(count))
+            self.state, totals = advance(self.state, totals, self._labelled, fetched, on_device)
+            self.step += count
+        return dict(zip(step.metrics, (jax.device_get(totals) / steps).tolist(), strict=True))
 
     def _initial_variables(self, seed: jax.Array) -> Variables:
         images = jnp.zeros((1, *self.pool.shape[1:]))

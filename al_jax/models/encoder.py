@@ -5,6 +5,7 @@ import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
@@ -43,12 +44,16 @@ class Encoder:
     @functools.cached_property
     def key(self) -> str:
         """Changes with anything that changes an embedding."""
-        config = self._config
-        if not config.weights:
-            raise UserError("Embedding needs a config with `weights`, such as --config=pretrained.")
-        with weights.locate(config.weights).open("rb") as file:
+        with self.check().open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
-        return content_key(config.model, content, self.side, jnp.dtype(self._network.dtype).name)
+        precision = jnp.dtype(self._network.dtype).name
+        return content_key(self._config.model, content, self.side, precision)
+
+    def check(self) -> Path:
+        """The file of the weights, which must be there to be had."""
+        if not self._config.weights:
+            raise UserError("Embedding needs a config with `weights`, such as --config=pretrained.")
+        return weights.locate(self._config.weights)
 
     def map(
         self, decode: Callable[[T], np.ndarray | None], items: Sequence[T]

@@ -21,15 +21,13 @@ def follow_resaved(pool: Pool, store: LabelStore) -> None:
         known = store.digests((c, str(digests[row_of[c]])) for c in labels.answers if c in row_of)
         absent = [answer for content, answer in labels.answers.items() if content not in row_of]
         now = _contents_by_id(pool) if absent else {}
-        followed = [
-            answer._replace(content=now[answer.id])
-            for answer in absent
-            if answer.id in now
-            and now[answer.id] not in labels.answers
-            and (answer.content, str(digests[row_of[now[answer.id]]])) in known
-        ]
-        store.add(followed, "saved again")
-        store.digests((a.content, str(digests[row_of[a.content]])) for a in followed)
+        for answer in absent:
+            content = now.get(answer.id)
+            if content is None or content in labels.answers:
+                continue
+            if (answer.content, digest := str(digests[row_of[content]])) in known:
+                store.add([answer._replace(label=""), answer._replace(content=content)], "resaved")
+                store.digests([(content, digest)])
 
 
 def report(pool: Pool, items: Catalogue, store: LabelStore, path: Path) -> None:

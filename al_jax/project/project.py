@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from al_jax import data
+from al_jax import data, parallel
 from al_jax.config import Config, flatten, update
-from al_jax.data import pixels
+from al_jax.data import decoded, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
@@ -20,6 +20,7 @@ from al_jax.experiment.workdir import FORMAT, Workdir
 from al_jax.files import write_json
 from al_jax.labels import intake, reading
 from al_jax.labels.store import LabelStore
+from al_jax.models import build_network, check_network
 from al_jax.models.encoder import encoder_for
 from al_jax.objectives import resolve
 from al_jax.project import changes
@@ -65,18 +66,17 @@ class Project:
     """Creating one reads the data's listing, checks the config, and remembers both."""
 
     def __init__(self, workdir: Workdir, stated: Config, checkpoint_seconds: float = 300) -> None:
-        self.workdir, self.config, self.checkpoint_seconds = (
-            workdir,
-            resolve(stated),
-            checkpoint_seconds,
-        )
+        self.workdir, self.config = workdir, resolve(stated)
+        self.checkpoint_seconds = checkpoint_seconds
         before, source = remembered(workdir), stated.data.source
         self.initial_needs, self.needs = strategy_needs(self.config)
         self.encoder = encoder_for(self.config)
         self.items = _unlabelled(source)
         self.pixel_format = self._format(before)
         if self.encoder and not self.items.source.is_embedded:
-            self.encoder.key  # noqa: B018 (Weights that cannot be had must not be remembered.)
+            self.encoder.check()
+        elif not self.encoder:
+            _check_network(self.config, self.items, self.pixel_format)
         workdir.path.mkdir(parents=True, exist_ok=True)
         self.store = LabelStore(Path(workdir.labels))
         if before and before.config.data.source != source:
@@ -123,6 +123,15 @@ class Project:
                 f"{self.items.name} holds none of the images that were labelled in {before}. "
                 "Classify other images with `predict --inputs`, or use a new work directory."
             )
+
+
+def _check_network(config: Config, items: Catalogue, target: PixelFormat) -> None:
+    """The network is first trained after a batch has been labelled, which is late to fail."""
+    decoded.require_images(items)
+    devices = parallel.devices_for(config.model, config.batch_size)
+    check_network(
+        config, build_network(config, (), devices), (target.side, target.side, target.channels)
+    )
 
 
 def _unlabelled(source: str) -> Catalogue:

@@ -24,8 +24,8 @@ def write_questions(student: Student, rows: list[int], out: Path, kind: str) -> 
     else:
         content = csv_files.write(("id", "label"), [(id, "") for id in asked])
     with project.store.transaction():
-        project.store.add_record(kind, str(out), asked)
         writing.write(out, content, project.items, project.store)
+        project.store.add_record(kind, str(out), asked)
     if is_json:
         write_atomically(out.with_suffix(".xml"), label_studio.config(student.labels.classes))
 
