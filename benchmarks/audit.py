@@ -54,6 +54,5 @@ if __name__ == "__main__":
         [trial(points[p], labels[p], n) for n, p in enumerate(pools)]
     ).T
     covered = np.mean((low <= truth) & (truth <= high))
-    print(
-        f"Covered in {covered:.1%} of {TRIALS}. Truth {truth.mean():.1%}, estimate {estimate.mean():.1%}."
-    )
+    print(f"Covered in {covered:.1%} of {TRIALS} trials.")
+    print(f"Mean truth {truth.mean():.1%}, mean estimate {estimate.mean():.1%}.")
