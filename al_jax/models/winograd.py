@@ -54,10 +54,8 @@ def gradients(x: jax.Array, kernel: jax.Array, gradient: jax.Array) -> tuple[jax
 
     chunks = [array.reshape(-1, _chunk(x), *array.shape[1:]) for array in (x, gradient)]
     total, by_input = lax.scan(add, jnp.zeros((36, *kernel.shape[2:])), chunks)
-    by_kernel = (
-        (KERNEL_2D.T @ total.reshape(36, -1)).reshape(kernel.shape).swapaxes(0, 1)[::-1, ::-1]
-    )
-    return by_input.reshape(x.shape), by_kernel
+    flipped = jnp.dot(KERNEL_2D.T, total.reshape(36, -1)).reshape(kernel.shape).swapaxes(0, 1)
+    return by_input.reshape(x.shape), flipped[::-1, ::-1]
 
 
 def _tile_count(x: jax.Array) -> int:
@@ -72,7 +70,7 @@ def _chunk(x: jax.Array) -> int:
 
 def _transformed(kernel: jax.Array) -> jax.Array:
     """[3, 3, C, K] → [36, C, K]. As in `_tiles`, the 36 run down first and then across."""
-    return (KERNEL_2D @ kernel.swapaxes(0, 1).reshape(9, -1)).reshape(36, *kernel.shape[2:])
+    return jnp.dot(KERNEL_2D, kernel.swapaxes(0, 1).reshape(9, -1)).reshape(36, *kernel.shape[2:])
 
 
 def _mix(matrix: np.ndarray, parts: Sequence[jax.Array], axis: int = 0) -> jax.Array:
