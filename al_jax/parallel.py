@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import importlib.util
 import ipaddress
 import math
 import os
@@ -96,11 +97,13 @@ class Devices:
 
 
 def tune_cpu() -> None:
-    """Before JAX starts, makes devices of the cores, unless the user has chosen a number.
+    """Before JAX starts, makes devices of the cores, unless there are others or a set number.
 
     XLA spreads small operations over cores poorly, and a share of the batch for each does better.
     """
     global _cores_are_devices
+    if any(importlib.util.find_spec(plugin) for plugin in ("jax_plugins", "libtpu")):
+        return
     flags = os.environ.get("XLA_FLAGS", "")
     # This halves a step's memory. XLA aborts on a flag that it has dropped, hence the bound.
     if jax.__version_info__ < (0, 13) and "scheduler_type" not in flags:

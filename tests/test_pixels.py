@@ -94,7 +94,7 @@ def test_stacks_and_files_past_the_limits_are_listed_and_skipped(tmp_path, photo
         file.truncate(image_files.MAX_BYTES + 1)
     assert data.open_catalogue(str(tmp_path)).skipped == [
         "bands.tif: it has 5 channels, not grey or RGB",
-        "heavy.png: it is not a file of at most 4 GB",
+        "heavy.png: it is larger than 4 GB",
         "stack.tif: it has several pages or frames",
         "vast.png: it has more than 500 megapixels",
     ]

@@ -77,6 +77,19 @@ def free_port():
         return server.getsockname()[1]
 
 
+def test_cores_share_only_the_batches_that_they_divide():
+    script = """
+from al_jax import parallel
+parallel.cores = lambda: 6
+parallel.tune_cpu()
+recipes = ("small", 64), ("small", 6), ("small", 7), ("mine:Net", 64)
+print([parallel.devices_for(*recipe).count for recipe in recipes])
+"""
+    unset = {name: value for name, value in os.environ.items() if name != "JAX_NUM_CPU_DEVICES"}
+    done = subprocess.run([sys.executable, "-c", script], env=unset, capture_output=True, text=True)
+    assert done.stdout == "[4, 2, 1, 1]\n", done.stderr
+
+
 def test_help_lists_the_commands_without_loading_jax():
     words = [sys.executable, "-X", "importtime", "-m", "al_jax", "--help"]
     done = subprocess.run(words, capture_output=True, text=True, check=True)

@@ -30,8 +30,10 @@ def opened(raw: Raw, deep_colour: bool = True) -> Iterator[Image.Image | np.ndar
     if isinstance(raw, np.ndarray):
         yield raw
         return
-    if isinstance(raw, Path) and (not raw.is_file() or raw.stat().st_size > MAX_BYTES):
-        raise ValueError(f"it is not a file of at most {MAX_BYTES // 10**9} GB")
+    if isinstance(raw, Path) and not raw.is_file():
+        raise ValueError("it is missing, or is not a file")
+    if isinstance(raw, Path) and raw.stat().st_size > MAX_BYTES:
+        raise ValueError(f"it is larger than {MAX_BYTES // 10**9} GB")
     with io.BytesIO(raw) if isinstance(raw, bytes) else raw.open("rb") as file:
         is_tiff = file.read(4) in TIFF_MAGIC
         pixels = _deep_tiff(file) if is_tiff and deep_colour else None
