@@ -36,6 +36,8 @@ def describe(raw: Raw, deep_colour: bool = True) -> tuple[float, ...]:
         if isinstance(image, Image.Image) and not _is_deep(image):
             return max(image.size), image.mode not in ("1", "L", "LA"), np.inf, -np.inf
         values = _without_alpha(np.atleast_3d(np.asarray(image)))
+    if not values.size:
+        raise ValueError("it has no pixels")
     shape = max(values.shape[:2]), values.shape[2] > 1
     if values.dtype == np.uint8:
         return *shape, np.inf, -np.inf
