@@ -96,10 +96,9 @@ class Classifier:
             weights["encoder"] = self._encoder.variables
         flat = traverse_util.flatten_dict(weights, sep="/")
         folder.mkdir(parents=True, exist_ok=True)
-        # Without this file nothing loads, so a stop half way leaves no mismatched pair.
-        (folder / ABOUT).unlink(missing_ok=True)
-        arrays = {name: np.array(array, order="C") for name, array in flat.items()}
-        write_atomically(folder / WEIGHTS, safetensors.numpy.save(arrays))
+        # The weights go first and come last. A stop half way then leaves no mismatched pair, and
+        # no weights that the next export would take for a stranger's.
+        (folder / WEIGHTS).unlink(missing_ok=True)
         # An export is passed on, and should not tell where its data was kept.
         settings = flatten(self.config) | {"data.source": ""}
         settings |= {name: Path(settings[name]).name for name in ("weights", "pretrain.weights")}
@@ -108,6 +107,8 @@ class Classifier:
             folder / ABOUT,
             about | {"pixel_format": self.pixel_format._asdict(), "config": settings},
         )
+        arrays = {name: np.array(array, order="C") for name, array in flat.items()}
+        write_atomically(folder / WEIGHTS, safetensors.numpy.save(arrays))
 
     @functools.cached_property
     def _encoder(self) -> Encoder | None:

@@ -135,6 +135,20 @@ def test_an_experiment_on_frozen_embeddings_resumes_evaluates_and_exports(bench,
     assert al_jax.load(bench.root / "model").predict(picture("blue", 99))[0].label == "blue"
 
 
+def test_an_export_that_was_stopped_can_be_repeated(bench, monkeypatch):
+    bench.start()
+    bench.call("export", out=bench.root / "model")
+    for writer in ("write_json", "write_atomically"):
+        with monkeypatch.context() as patch:
+            patch.setattr(f"al_jax.classifier.{writer}", None)
+            with pytest.raises(TypeError):
+                bench.call("export", out=bench.root / "model")
+        with pytest.raises(ValueError, match="no classifier"):
+            al_jax.load(bench.root / "model")
+        bench.call("export", out=bench.root / "model")
+    assert al_jax.load(bench.root / "model").classes == ["blue", "green", "red"]
+
+
 def test_an_export_stands_alone_and_agrees_with_predict(bench, dinov2_weights):
     bench.settings["weights"] = shutil.copytree(dinov2_weights, bench.root / "weights")
     bench.start()
