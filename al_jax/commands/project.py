@@ -33,7 +33,7 @@ def summarise(student: Student) -> None:
     standing = student.standing
     others = {
         "skipped": len(standing.skipped),
-        "for the audit": sum(map(bool, standing.audit.values())),
+        "for the audit": standing.audited,
     }
     log.info(
         "%d of %d distinct images are labelled, in %d class(es)%s.",

@@ -1,6 +1,5 @@
 """`al_jax select`: takes in labels, learns, and writes the next images to label."""
 
-import logging
 from pathlib import Path
 
 from al_jax import data
@@ -11,8 +10,6 @@ from al_jax.labels import writing
 from al_jax.labels.matching import Names
 from al_jax.project import sheets
 from al_jax.project.student import Student
-
-log = logging.getLogger(__name__)
 
 
 def main(call: Call) -> None:

@@ -50,6 +50,9 @@ class Catalogue:
     def is_test(self) -> np.ndarray:
         return self.source.is_test[self.rows]
 
+    def rows_by_id(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.ids.astype(str).tolist())}
+
     def read(self, row: int) -> Raw:
         return self.source.read(int(self.rows[row]))
 

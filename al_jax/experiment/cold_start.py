@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import hashlib
 import io
 import logging
 
@@ -78,8 +77,7 @@ class ColdStart:
     def key(self) -> str:
         settings = flatten(self._recipe)
         if self._recipe.weights:
-            content = weights.locate(self._recipe.weights).read_bytes()
-            settings["weights"] = hashlib.sha256(content).hexdigest()
+            settings["weights"] = weights.digest(weights.locate(self._recipe.weights))
         return content_key(settings, self._fingerprint)
 
     def _pretrain_and_embed(

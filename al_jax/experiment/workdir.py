@@ -20,6 +20,12 @@ FORMAT = 2
 LATER_SETTINGS = ("graph.", "optimizer.backbone_rate", "pretrain.optimizer.backbone_rate")
 
 
+def as_json(record: Any) -> dict[str, Any]:
+    """The stored form of a dataclass that has a `config` and a `pixel_format`."""
+    changed = {"config": flatten(record.config), "pixel_format": record.pixel_format._asdict()}
+    return {"format": FORMAT, **vars(record), **changed}
+
+
 @dataclasses.dataclass(frozen=True)
 class Manifest:
     """What a work directory remembers of how it was started."""
@@ -32,8 +38,7 @@ class Manifest:
     takes_images: bool = True  # False if the data held embeddings.
 
     def to_json(self) -> dict[str, Any]:
-        changed = {"config": flatten(self.config), "pixel_format": self.pixel_format._asdict()}
-        return {"format": FORMAT, **vars(self), **changed}
+        return as_json(self)
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Manifest":

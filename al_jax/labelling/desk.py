@@ -35,7 +35,7 @@ class Overtaken(UserError):
 class Desk:
     def __init__(self, project: Project) -> None:
         self.project, self.store = project, project.store
-        self.item_of_id = {id: row for row, id in enumerate(project.items.ids.astype(str).tolist())}
+        self.item_of_id = project.items.rows_by_id()
         self._held: dict[str, tuple[float, list[int]]] = {}
         # The worker sets these.
         self.progress: tuple[str, int, int] | None = None
@@ -75,7 +75,7 @@ class Desk:
             "notices": self.notices,
             "images": len(self.pool or ()),
             "labelled": counts.total(),
-            "audited": sum(map(bool, standing.audit.values())) if standing else 0,
+            "audited": standing.audited if standing else 0,
             "classes": [
                 {"name": name, "slot": slot, "count": counts[name]}
                 for slot, name in enumerate(labels.slots)
@@ -90,7 +90,7 @@ class Desk:
         standing, taken = pool.standing(labels), set()
         order: Iterator[int]
         if audit:
-            order = (row for row in pool.audit_order(standing) if not standing.audit.get(row))
+            order = pool.next_in_audit(standing)
         elif like is not None:
             taken = {*standing.taken, (example := self._row(like))}
             order = iter(most_similar(looks @ looks[example], 10 * AHEAD, list(taken)))

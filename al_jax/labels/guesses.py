@@ -46,9 +46,8 @@ def corrections(
             changed.append(row)
             continue
         # A row may have been pasted in from another version, whose confidence it then has.
-        written = [ours for ours in written if _same(row.confidence, ours.confidence)][
-            :1
-        ] or written
+        origins = [ours for ours in written if _same(row.confidence, ours.confidence)]
+        written = origins[:1] or written
         outcomes[written[0].label].append(row.label)
         if row.id in edited or not any(_same(row.label, ours.label) for ours in written):
             changed.append(row._replace(content=written[0].content))

@@ -1,7 +1,6 @@
 """Embeds images with a pretrained network, decoding them on the way."""
 
 import functools
-import hashlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -44,8 +43,7 @@ class Encoder:
     @functools.cached_property
     def key(self) -> str:
         """Changes with anything that changes an embedding."""
-        with self.check().open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+        content = weights.digest(self.check())
         precision = jnp.dtype(self._network.dtype).name
         return content_key(self._config.model, content, self.side, precision)
 

@@ -1,5 +1,6 @@
 """Pretrained weights from safetensors files: ResNets named as in torchvision, and DINOv2."""
 
+import hashlib
 from pathlib import Path
 
 import numpy as np
@@ -42,6 +43,11 @@ def locate(name: str) -> Path:
             f"The weights {name!r} are neither a file nor in the cache, and the hub did not give "
             "them. Check the name, or run `al_jax prepare` where there is a network."
         ) from error
+
+
+def digest(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
 
 
 def load_backbone(variables: Variables, name: str) -> Variables:

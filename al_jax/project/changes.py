@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 def follow_resaved(pool: Pool, store: LabelStore) -> None:
     """Keeps the label of a file that was saved again with the same pixels, as tagging does."""
-    row_of, digests = pool.row_of_content, pool.files.digests[pool.file_of_row]
+    row_of, digests = pool.row_of_content, pool.digests
     with store.transaction() as labels:
         known = store.digests((c, str(digests[row_of[c]])) for c in labels.answers if c in row_of)
         absent = [answer for content, answer in labels.answers.items() if content not in row_of]

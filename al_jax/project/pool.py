@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,10 @@ class Standing(NamedTuple):
     @property
     def classes(self) -> list[str]:
         return sorted(set(self.taught.values()))
+
+    @property
+    def audited(self) -> int:
+        return sum(map(bool, self.audit.values()))
 
     @property
     def taken(self) -> list[int]:
@@ -49,6 +54,10 @@ class Pool:
     @functools.cached_property
     def images(self) -> Images:
         return self.files.images.take(self.file_of_row)
+
+    @functools.cached_property
+    def digests(self) -> np.ndarray:
+        return self.files.digests[self.file_of_row]
 
     @functools.cached_property
     def ids(self) -> list[str]:
@@ -78,6 +87,9 @@ class Pool:
         """The rows that the audit speaks for, in the order in which it draws them."""
         chosen = {*standing.taught, *standing.skipped, *standing.asked} - standing.audit.keys()
         return [row for row in self._random_order if row not in chosen]
+
+    def next_in_audit(self, standing: Standing) -> Iterator[int]:
+        return (row for row in self.audit_order(standing) if not standing.audit.get(row))
 
     @functools.cached_property
     def _random_order(self) -> list[int]:

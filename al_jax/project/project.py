@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from al_jax import data, parallel
-from al_jax.config import Config, flatten, update
+from al_jax.config import Config, update
 from al_jax.data import decoded, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
 from al_jax.experiment.plan import strategy_needs
-from al_jax.experiment.workdir import FORMAT, Workdir
+from al_jax.experiment.workdir import Workdir, as_json
 from al_jax.files import write_json
 from al_jax.labels import intake, reading
 from al_jax.labels.store import LabelStore
@@ -41,10 +41,6 @@ class Remembered:
     def from_json(cls, stored: dict[str, Any]) -> "Remembered":
         config = update(Config(), stored["config"])
         return cls(config, PixelFormat(**stored["pixel_format"]), stored["relative_source"])
-
-    def to_json(self) -> dict[str, Any]:
-        changed = {"config": flatten(self.config), "pixel_format": self.pixel_format._asdict()}
-        return {"format": FORMAT, **vars(self), **changed}
 
 
 def remembered(workdir: Workdir) -> Remembered | None:
@@ -82,8 +78,8 @@ class Project:
         if before and before.config.data.source != source:
             self._require_same_images(before.config.data.source)
         relative = os.path.relpath(source, workdir.path) if Path(source).is_absolute() else ""
-        now = Remembered(stated, self.pixel_format, relative).to_json()
-        if not before or now != before.to_json():
+        now = as_json(Remembered(stated, self.pixel_format, relative))
+        if not before or now != as_json(before):
             write_json(workdir.project, now)
 
     def take_in(self, labels: str | None) -> None:

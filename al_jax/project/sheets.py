@@ -65,7 +65,7 @@ def _addresses(student: Student, ids: list[str]) -> dict[str, str]:
     items, target = student.project.items, student.project.pixel_format
     if items.source.is_embedded:
         raise UserError("Label Studio needs images, and this data holds embeddings. Write a .csv.")
-    row_of = {id: row for row, id in enumerate(items.ids.astype(str).tolist())}
+    row_of = items.rows_by_id()
 
     def address(id: str) -> str:
         if items.source.folder and previews.suits_browsers(items, row_of[id]):

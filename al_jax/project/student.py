@@ -97,8 +97,7 @@ class Student:
         return rows[picks].tolist()
 
     def audit_queries(self, budget: int) -> list[int]:
-        order = self.pool.audit_order(self.standing)
-        return [row for row in order if not self.standing.audit.get(row)][:budget]
+        return list(self.pool.next_in_audit(self.standing))[:budget]
 
     def looks(self) -> np.ndarray:
         """Unit vectors whose inner products say how alike two images look."""

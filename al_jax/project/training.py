@@ -35,7 +35,7 @@ SELECTION_SETTINGS = (
 
 def cold_start(project: Project) -> np.ndarray:
     pool, workdir = project.pool, project.workdir
-    pixels = fingerprint(pool.files.digests[pool.file_of_row])
+    pixels = fingerprint(pool.digests)
     start = ColdStart(project.config, pool.images, pixels)
     with _alone(project):
         folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
@@ -52,7 +52,7 @@ def trained(project: Project, standing: Standing) -> NetworkLearner:
     devices = parallel.devices_for(config.model, config.batch_size)
     learner = NetworkLearner(config, pool.images, len(classes), stages[-1].end, devices)
     settings = {k: v for k, v in flatten(config).items() if not k.startswith(SELECTION_SETTINGS)}
-    digests = pool.files.digests[pool.file_of_row]
+    digests = pool.digests
     taught = {str(digests[row]): label for row, label in standing.taught.items()}
     # An experiment would have trained for this long by the time that it had these labels.
     until = next((stage.end for stage in stages if stage.labels >= len(taught)), stages[-1].end)
