@@ -41,6 +41,11 @@ class History:
                 "selected": ids[self.rounds[-1]["labels"] if self.rounds else 0 :],
                 "class_accuracy": last["class_accuracy"],
                 "evaluations": [[entry["step"], entry["accuracy"]] for entry in self.evaluations],
+                "pseudo_labels": [
+                    [entry["step"], entry["pseudo_label_rate"], entry["pseudo_label_accuracy"]]
+                    for entry in self.evaluations
+                    if "pseudo_label_rate" in entry
+                ],
             }
         )
         self.evaluations = []

@@ -17,7 +17,7 @@ from al_jax.errors import UserError
 from al_jax.experiment.cold_start import ColdStart
 from al_jax.experiment.history import History
 from al_jax.experiment.monitor import Monitor, scoring
-from al_jax.experiment.oracle import HiddenLabels, grade
+from al_jax.experiment.oracle import HiddenLabels, grade, grade_pseudo_labels
 from al_jax.experiment.plan import Round, plan, query_seed, strategy_needs
 from al_jax.experiment.saver import Saver
 from al_jax.experiment.workdir import Manifest, Workdir
@@ -152,8 +152,12 @@ class Experiment:
         with scoring("Evaluating", len(test), self.saver) as on_batch:
             found = self.learner.score(test, frozenset({"probabilities"}), 0, on_batch)
         grades = grade(found["probabilities"], self.dataset.test_labels, self.dataset.classes)
+        rows, taught = self.learner.pseudo_labels()
+        unlabelled = np.isin(rows, self.history.selected, invert=True)
+        grades |= grade_pseudo_labels(taught[unlabelled], self.oracle(rows[unlabelled]))
         self.history.add_evaluation(self.learner.step, grades)
-        self.monitor.plot({"accuracy": grades["accuracy"], "labels": len(self.history.selected)})
+        curves = {name: value for name, value in grades.items() if isinstance(value, float)}
+        self.monitor.plot(curves | {"labels": len(self.history.selected)})
 
     def _close(self, current: Round) -> None:
         """Writes in an order that never lets results.json name a round that is not on disk."""

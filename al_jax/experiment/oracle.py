@@ -15,6 +15,15 @@ class HiddenLabels:
         return self._labels[rows]
 
 
+def grade_pseudo_labels(taught: np.ndarray, labels: np.ndarray) -> dict[str, float | None]:
+    """The share of guesses that were `taught` (not -1), and the accuracy of those."""
+    if not len(taught):
+        return {}
+    used = taught >= 0
+    accuracy = float((taught == labels)[used].mean()) if used.any() else None
+    return {"pseudo_label_rate": float(used.mean()), "pseudo_label_accuracy": accuracy}
+
+
 def grade(probabilities: np.ndarray, labels: np.ndarray, classes: list[str]) -> dict[str, Any]:
     """The accuracy over all images, and over those of each class that has some."""
     correct = probabilities.argmax(axis=1) == labels

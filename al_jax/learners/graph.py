@@ -103,3 +103,6 @@ class GraphLearner:
 
     def recent_guesses(self) -> tuple[np.ndarray, np.ndarray]:
         return np.empty(0, np.int32), np.empty(0, np.float32)
+
+    def pseudo_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.empty(0, np.int32), np.empty(0, np.int32)

@@ -18,7 +18,7 @@ from al_jax.learners.base import Burst
 from al_jax.learners.feed import Feed, open_feed
 from al_jax.learners.inference import Scorer
 from al_jax.learners.optimizer import build_optimizer
-from al_jax.learners.state import LabelledSet, Recent, TrainState
+from al_jax.learners.state import LabelledSet, PseudoLabels, Recent, TrainState
 from al_jax.learners.step import TrainStep
 from al_jax.models import build_network, check_network
 from al_jax.models.network import Variables
@@ -27,6 +27,8 @@ from al_jax.objectives import Phase, heads, phases
 
 # The host looks at the loss, the clock and signals about this often.
 BURST_SECONDS = 0.5
+# Enough to grade them to about one point.
+PSEUDO_LABELS_KEPT = 2048
 
 
 class NetworkLearner:
@@ -75,7 +77,9 @@ class NetworkLearner:
     def restore(self, arrays: dict) -> None:
         variables = jax.eval_shape(self._initial_variables, self._seeds[3])
         template = jax.eval_shape(self._initial_state, variables, self._seeds[:3])
-        self._adopt(serialization.from_state_dict(template, arrays))
+        # Work directories of format 1 kept no pseudo-labels.
+        absent = {"pseudo_labels": serialization.to_state_dict(self._no_pseudo_labels())}
+        self._adopt(serialization.from_state_dict(template, absent | arrays))
 
     def snapshot(self) -> dict:
         """The state as nested dicts of NumPy arrays, for `restore`."""
@@ -130,6 +134,12 @@ class NetworkLearner:
         probabilities = probabilities[newest_first].reshape(-1, probabilities.shape[-1])[latest]
         return rows[rows >= 0], probabilities[rows >= 0]
 
+    def pseudo_labels(self) -> tuple[np.ndarray, np.ndarray]:
+        """The pool rows that the last steps guessed at, and the class taught for each, or -1."""
+        ring = self.state.pseudo_labels
+        rows, labels = jax.device_get(ring) if ring else np.empty((2, 0), np.int32)
+        return rows[rows >= 0], labels[rows >= 0]
+
     @functools.cached_property
     def _feed(self) -> Feed:
         size = max(phase.objective.unlabelled_size for phase in self.phases)
@@ -171,7 +181,16 @@ class NetworkLearner:
             optimizer=self._optimizer.init(params),
             objective=objective.initial_state(params),
             recent=recent,
+            pseudo_labels=self._no_pseudo_labels(),
         )
+
+    def _no_pseudo_labels(self) -> PseudoLabels | None:
+        objective = self.phases[-1].objective
+        if not objective.makes_guesses:
+            return None
+        size = objective.unlabelled_size
+        window = min(-(-PSEUDO_LABELS_KEPT // size), self.config.eval_every)
+        return PseudoLabels(*jnp.full((2, window, size), -1, jnp.int32))
 
     def _adopt(self, state: TrainState) -> None:
         # Each leaf needs a buffer of its own to be donated.

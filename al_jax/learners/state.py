@@ -15,6 +15,13 @@ class Recent(NamedTuple):
     probabilities: jax.Array  # [W, U, C]
 
 
+class PseudoLabels(NamedTuple):
+    """A ring of the last W steps' pseudo-labels, for evaluation to grade."""
+
+    rows: jax.Array  # int32 [W, U]; -1 before the first guess.
+    labels: jax.Array  # int32 [W, U]; -1 where the guess was not trusted.
+
+
 @struct.dataclass
 class TrainState:
     step: jax.Array
@@ -24,6 +31,7 @@ class TrainState:
     optimizer: Any
     objective: Any
     recent: Recent | None
+    pseudo_labels: PseudoLabels | None
 
     @property
     def evaluation_variables(self) -> Variables:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ from jax import lax
 
 from al_jax.learners.feed import Feed
 from al_jax.learners.shuffle import batch_rows
-from al_jax.learners.state import LabelledSet, Recent, TrainState
+from al_jax.learners.state import LabelledSet, TrainState
 from al_jax.models.network import Forward, Network, Variables
 from al_jax.objectives.base import Batch, Labelled, Objective, Outcome
 
@@ -76,11 +77,12 @@ class TrainStep:
         updates, optimizer = self.optimizer.update(gradient, state.optimizer, params)
         params = optax.apply_updates(params, updates)
 
-        recent = state.recent
-        if recent is not None and outcome.guesses is not None:
-            slot = state.step % len(recent.rows)
-            guesses = devices.gather(outcome.guesses)
-            recent = Recent(recent.rows.at[slot].set(rows), recent[1].at[slot].set(guesses))
+        recent, pseudo_labels = state.recent, state.pseudo_labels
+        if outcome.guesses is not None:
+            labels = jnp.where(outcome.trusted, outcome.guesses.argmax(axis=1), -1)
+            guesses, labels = devices.gather((outcome.guesses, labels))
+            recent = _record(recent, state.step, rows, guesses)
+            pseudo_labels = _record(pseudo_labels, state.step, rows, labels)
         rate = 1 - objective.config.ema_decay
         return TrainState(
             step=state.step + 1,
@@ -90,6 +92,7 @@ class TrainStep:
             optimizer=optimizer,
             objective=outcome.state,
             recent=recent,
+            pseudo_labels=pseudo_labels,
         ), metrics
 
     def _labelled_batches(self, state: TrainState, labelled: LabelledSet) -> tuple[Labelled, ...]:
@@ -99,6 +102,14 @@ class TrainStep:
             for draw in range(self.objective.labelled_draws)
         )
         return tuple(Labelled(labelled.images[rows], labelled.labels[rows]) for rows in draws)
+
+
+def _record(ring: Any, step: jax.Array, *values: jax.Array) -> Any:
+    """`ring` with this step's `values` in place of the oldest."""
+    if ring is None:
+        return None
+    slot = step % len(ring.rows)
+    return type(ring)(*(old.at[slot].set(new) for old, new in zip(ring, values, strict=True)))
 
 
 def _rows(state: TrainState, seed: jax.Array, size: int, count: jax.Array) -> jax.Array:

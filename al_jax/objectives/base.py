@@ -33,6 +33,7 @@ class Outcome(NamedTuple):
     metrics: dict[str, jax.Array]
     state: Any = ()  # The same on every device.
     guesses: jax.Array | None = None  # Class probabilities of the unlabelled images.
+    trusted: jax.Array | bool = True  # Which of the guesses the loss learns from.
 
 
 @dataclasses.dataclass

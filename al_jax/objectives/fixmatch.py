@@ -25,7 +25,8 @@ class FixMatch(Objective):
             "unlabelled_loss": unlabelled_loss,
             "pseudo_label_rate": trusted.mean(),
         }
-        return Outcome(loss + self.penalty(strong_logits, trusted, state), metrics, state, guesses)
+        loss += self.penalty(strong_logits, trusted, state)
+        return Outcome(loss, metrics, state, guesses, trusted)
 
     def trust(self, guesses: jax.Array, state: Any) -> tuple[jax.Array, Any]:
         """Which guesses become pseudo-labels, and the next state."""
