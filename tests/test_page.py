@@ -178,11 +178,18 @@ def test_from_a_folder_to_predictions_by_keyboard(bench):
         expect(page.locator(".disputed img").first).to_have_attribute("alt", example)
         page.locator(".disputed").first.press("Enter")
         expect(page.locator("#mode")).to_contain_text(f"labelled “{wrong}”")
-        page.keyboard.press(keys[bench.truth[example]])
-        server.settled()
-        page.locator("section", has=page.locator("h2", has_text="red")).get_by_text("Rename").press(
-            "Enter"
-        )
+        # The old review stays up until the new one arrives, which must not take the focus away.
+        held = []
+        page.route("**/review", lambda route: held.append(route))
+        with page.expect_request("**/review"):
+            page.keyboard.press(keys[bench.truth[example]])
+        red = page.locator("section", has=page.locator("h2", has_text="red"))
+        old_button = red.get_by_text("Rename").element_handle()
+        old_button.focus()
+        page.unroute("**/review")
+        page.wait_for_function("button => !button.isConnected", arg=old_button)
+        expect(red.get_by_text("Rename")).to_be_focused()
+        page.keyboard.press("Enter")
         page.keyboard.type(MARKUP + "\n")
         expect(page.locator("#review h2", has_text=MARKUP)).to_be_visible()
 

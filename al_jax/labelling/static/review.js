@@ -18,7 +18,14 @@ export async function open() {
     sections.unshift(section("Worth a second look", disputed, note, true));
   }
   const empty = element("p", { className: "quiet" }, "Your labels will appear here.");
-  $("review").replaceChildren(...(sections.length ? sections : [empty]));
+  redraw(sections.length ? sections : [empty]);
+}
+
+// The focus may have moved here while the answers were on their way.
+function redraw(children) {
+  const { name } = document.activeElement;
+  $("review").replaceChildren(...children);
+  if (name) [...$("review").querySelectorAll("button")].find((button) => button.name === name)?.focus();
 }
 
 export function press({ key, ctrlKey, metaKey }) {
@@ -41,7 +48,11 @@ function tile(card, withLabel) {
   const note = card.audit ? "audit" : card.guess && `${card.guess}?`;
   return element(
     "button",
-    { className: card.guess ? "tile disputed" : "tile", onclick: () => enter({ correcting: card, back: "review" }) },
+    {
+      name: `${withLabel ? "disputed" : "image"} ${card.id}`,
+      className: card.guess ? "tile disputed" : "tile",
+      onclick: () => enter({ correcting: card, back: "review" }),
+    },
     thumbnail(card.id),
     withLabel && className(card.label),
     note && element("bdi", { className: "note" }, note),
@@ -57,7 +68,7 @@ function renameButton(name) {
     $("renaming").showModal();
     $("new-name").select();
   };
-  return element("button", { onclick }, "Rename or merge");
+  return element("button", { name: `rename ${name}`, onclick }, "Rename or merge");
 }
 
 function explain() {
@@ -85,7 +96,7 @@ $("confirm").onclick = () =>
   });
 
 addEventListener("state", () => {
-  // Redrawing would take the focus from whoever is working here.
+  // Redrawing would move the images under whoever is working here.
   const isIdle = !$("review").hidden && !$("review").contains(document.activeElement) && !$("renaming").open;
   if (isIdle && !state.learning) open().catch((error) => toast(error.message, true));
 });
