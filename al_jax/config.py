@@ -103,6 +103,7 @@ class Pretrain:
     batch_size: int = number(128, 2)
     seed: int | None = number(None, 0, 2**31 - 1)
     normalise: bool = False
+    warm_start: bool = False
     temperature: float = positive(0.1)
     optimizer: Optimizer = field(default_factory=Optimizer)
     views: Views = field(default_factory=lambda: Views(min_area=0.2, jitter=0.5, blur=0.0))

@@ -73,8 +73,8 @@ def results(workdir):
     return json.loads((Path(workdir) / "results.json").read_text())["rounds"]
 
 
-def final_state(workdir):
-    saved = Checkpoints(Workdir(str(workdir)).checkpoints, read_only=True)
+def final_state(workdir, folder="checkpoints"):
+    saved = Checkpoints(Workdir(str(workdir)).path / folder, read_only=True)
     return saved.restore(saved.numbers()[-1])["arrays"]
 
 

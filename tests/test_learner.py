@@ -56,6 +56,22 @@ def test_objective_contract(method):
         assert_same(four | {"optimizer": None}, after | {"optimizer": None}, tolerance=2e-4)
 
 
+def test_pseudo_labels_are_the_guesses_that_pass_the_threshold():
+    settings = {"unlabelled_ratio": 2, "augment__operations": 1, "fixmatch__threshold": 0.15}
+    made = learner(resolved("fixmatch", steps=4, query_every=2, **settings, **GENTLE))
+    rates = [burst.metrics["pseudo_label_rate"] * burst.steps for burst in made.train(2)]
+    rows, taught = made.pseudo_labels()
+    assert 0 < np.mean(taught >= 0) == pytest.approx(sum(rates) / 2)
+    guessed, probabilities = made.recent_guesses()
+    expected = np.where(probabilities.max(axis=1) >= 0.15, probabilities.argmax(axis=1), -1)
+    assert sorted(zip(rows, taught, strict=True)) == list(zip(guessed, expected, strict=True))
+
+    older = made.snapshot()
+    del older["pseudo_labels"]
+    made.restore(older)
+    assert (made.step, len(made.pseudo_labels()[0])) == (2, 0)
+
+
 @four_devices
 def test_a_convolutional_network_trains_and_scores_alike_on_four_devices():
     one, four = (learner(resolved("supervised", model="small", **GENTLE), n) for n in (1, 4))

@@ -4,12 +4,22 @@ import json
 
 import numpy as np
 import pytest
-from helpers import PIPELINES, digit_images, files, on_cpu, results, run_here
+from helpers import (
+    PIPELINES,
+    assert_same,
+    digit_images,
+    files,
+    final_state,
+    on_cpu,
+    results,
+    run_here,
+)
 from plugins import Tiny
 
 from al_jax.commands import Call, evaluate, run
 from al_jax.errors import UserError
 from al_jax.experiment.history import History
+from al_jax.experiment.oracle import grade_pseudo_labels
 from al_jax.experiment.plan import Round, Stage
 from al_jax.learners.network import NetworkLearner
 from al_jax.models import MODELS
@@ -93,6 +103,26 @@ def test_pretraining_is_reused_only_on_the_same_images_and_seed(tmp_path, monkey
     )
     assert pretrains("other_seed", budgets=(6,), seed=1)
     assert pretrains("other_pool", budgets=(6,), data__split_seed=1)
+
+
+def test_a_warm_start_begins_from_the_pretrained_backbone(tmp_path, monkeypatch):
+    monkeypatch.setitem(MODELS, "small", Tiny)
+    warm = QUICK | {"model": "small", "budgets": (6,), "pretrain__warm_start": True}
+    warm |= {"optimizer__backbone_rate": 0}
+    for name in ("first", "cached"):
+        run_here(tmp_path / name, **warm)
+    assert not (tmp_path / "cached/pretraining").exists()
+    pretrained = final_state(tmp_path / "first", "pretraining")["averaged_params"]["backbone"]
+    for name in ("first", "cached"):
+        assert_same(final_state(tmp_path / name)["variables"]["params"]["backbone"], pretrained)
+    with pytest.raises(UserError, match="warm_start needs one network"):
+        run_here(tmp_path / "other", **warm, pretrain__model="nin")
+
+
+def test_pseudo_labels_are_graded_where_they_were_taught():
+    found = grade_pseudo_labels(np.array([0, 1, -1, 2, -1]), np.array([0, 1, 1, 0, 2]))
+    assert found == {"pseudo_label_rate": 3 / 5, "pseudo_label_accuracy": 2 / 3}
+    assert grade_pseudo_labels(np.array([-1]), np.array([0]))["pseudo_label_accuracy"] is None
 
 
 def test_queries_inside_training_take_the_smallest_recent_margin(tmp_path, monkeypatch):

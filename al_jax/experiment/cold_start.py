@@ -1,23 +1,28 @@
-"""Embeddings for choosing the first labels, from a network that has seen none of them."""
+"""A network that has seen no label: its embeddings choose the first ones."""
 
 import contextlib
 import copy
 import functools
 import io
 import logging
+from typing import NamedTuple
 
 import numpy as np
 from etils import epath
+from flax import serialization
 
 from al_jax import parallel
 from al_jax.config import Augment, Config, Contrast, flatten
 from al_jax.data.images import Images
+from al_jax.errors import UserError
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.saver import Saver
 from al_jax.files import cache_folder, content_key, write_atomically
 from al_jax.learners.network import NetworkLearner
 from al_jax.models import weights
+from al_jax.models.network import Variables
 from al_jax.objectives import PRETRAINING_METHODS, resolve
+from al_jax.selection.neighbours import unit_rows
 
 log = logging.getLogger(__name__)
 
@@ -43,35 +48,51 @@ def pretraining_config(config: Config) -> Config:
     return resolve(recipe, PRETRAINING_METHODS)
 
 
+class Start(NamedTuple):
+    embeddings: np.ndarray | None  # A row for each pool image. Only the leader, which picks.
+    backbone: Variables | None  # For the classifier to begin from, under `pretrain.warm_start`.
+
+
 class ColdStart:
     def __init__(self, config: Config, pool: Images, fingerprint: str) -> None:
         self._recipe = recipe = pretraining_config(config)
+        if config.pretrain.warm_start and recipe.model != config.model:
+            raise UserError(
+                f"pretrain.warm_start needs one network, not {recipe.model} and {config.model}."
+            )
         devices = parallel.devices_for(recipe.model, recipe.batch_size)
-        self._normalise, self._fingerprint = config.pretrain.normalise, fingerprint
+        self._settings, self._fingerprint = config.pretrain, fingerprint
         self._learner = NetworkLearner(recipe, pool, 0, recipe.steps, devices)
 
-    def embeddings(
-        self, checkpoints: epath.Path, curves: epath.Path, checkpoint_seconds: float
-    ) -> np.ndarray | None:
-        """One row for each pool image. Only the leader, which picks, is sure to get them."""
-        recipe = self._recipe
+    def run(self, checkpoints: epath.Path, curves: epath.Path, checkpoint_seconds: float) -> Start:
+        recipe, warm = self._recipe, self._settings.warm_start
         if recipe.weights:
             log.info("The cold start uses %s.", weights.describe(recipe.weights))
-        path = cache_folder("embeddings") / f"{self.key}.npy"
-        # A user's own model may have been edited since.
-        if parallel.from_leader(lambda: ":" not in recipe.model and path.exists()):
-            log.info("Reusing the cold start's embeddings from an earlier run on these images.")
+        embedded = cache_folder("embeddings") / f"{self.key}.npy"
+        trained = embedded.with_suffix(".msgpack")
+
+        def is_cached() -> bool:
+            # A user's own model may have been edited since.
+            return ":" not in recipe.model and embedded.exists() and (trained.exists() or not warm)
+
+        if parallel.from_leader(is_cached):
+            log.info("Reusing the cold start from an earlier run on these images.")
         else:
             found = self._pretrain_and_embed(checkpoints, curves, checkpoint_seconds)
             if parallel.is_leader():
                 np.save(buffer := io.BytesIO(), found)
-                write_atomically(path, buffer.getvalue())
+                write_atomically(embedded, buffer.getvalue())
+                if warm:
+                    write_atomically(trained, serialization.msgpack_serialize(self._backbone()))
+        backbone = None
+        if warm:
+            backbone = parallel.from_leader(
+                lambda: serialization.msgpack_restore(trained.read_bytes())
+            )
         if not parallel.is_leader():
-            return None
-        found = np.load(path)
-        if self._normalise:
-            found /= np.maximum(np.linalg.norm(found, axis=1, keepdims=True), 1e-12)
-        return found
+            return Start(None, backbone)
+        found = np.load(embedded)
+        return Start(unit_rows(found) if self._settings.normalise else found, backbone)
 
     @functools.cached_property
     def key(self) -> str:
@@ -95,3 +116,7 @@ class ColdStart:
                 saver.save()
             with scoring("Embedding", len(pool), saver) as on_batch:
                 return learner.score(pool, frozenset({"transfer"}), 0, on_batch)["transfer"]
+
+    def _backbone(self) -> Variables:
+        collections = self._learner.weights().items()
+        return {name: parts["backbone"] for name, parts in collections if "backbone" in parts}

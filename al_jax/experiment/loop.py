@@ -44,7 +44,7 @@ class Experiment:
         initial_needs, self.needs = strategy_needs(config)
         devices, pool = parallel.devices_for(config.model, config.batch_size), dataset.pool
         self.cold_start = None
-        if initial_needs and not config.is_frozen:
+        if (initial_needs or config.pretrain.warm_start) and not config.is_frozen:
             self.cold_start = ColdStart(config, pool, dataset.pool_fingerprint)
         self.learner = make_learner(
             config, pool, len(dataset.classes), manifest.planned_steps, devices
@@ -85,15 +85,16 @@ class Experiment:
             # Only the leader picks, and the random strategy reads no more than the length.
             rows = np.arange(len(self.dataset.pool))
             embeddings: Any = rows
+            backbone = None
             if self.cold_start:
                 folders = self.workdir.pretraining, self.workdir.tensorboard / "pretraining"
-                embeddings = self.cold_start.embeddings(*folders, self.checkpoint_seconds)
+                embeddings, backbone = self.cold_start.run(*folders, self.checkpoint_seconds)
                 self.cold_start = None  # Frees its device memory.
             elif self.config.is_frozen:
                 needs = frozenset({"embeddings"})
                 embeddings = self.learner.score(self.dataset.pool, needs)["embeddings"]
             self._pick(self.config.initial, self.config.budgets[0], rows, embeddings=embeddings)
-            self.learner.initialise()
+            self.learner.initialise(backbone)
             self.saver.save()
             self.saver.wait()
         self._write_results()

@@ -17,7 +17,12 @@ from al_jax.files import cache_folder, content_key, write_json
 
 FORMAT = 2
 # While these keep their defaults, a recipe has the name that it had in format 1.
-LATER_SETTINGS = ("graph.", "optimizer.backbone_rate", "pretrain.optimizer.backbone_rate")
+LATER_SETTINGS = (
+    "graph.",
+    "optimizer.backbone_rate",
+    "pretrain.optimizer.backbone_rate",
+    "pretrain.warm_start",
+)
 
 
 def as_json(record: Any) -> dict[str, Any]:

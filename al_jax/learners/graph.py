@@ -55,7 +55,7 @@ class GraphLearner:
     def as_unit(self, embeddings: np.ndarray) -> np.ndarray:
         return unit_rows(embeddings - self._space.mean)
 
-    def initialise(self) -> None:
+    def initialise(self, backbone: dict | None = None) -> None:
         self.step = 0
 
     def restore(self, arrays: dict) -> None:

@@ -63,15 +63,18 @@ class NetworkLearner:
         self._burst_steps = 1
         self._labelled: LabelledSet | None = None
 
-    def initialise(self) -> None:
+    def initialise(self, backbone: Variables | None = None) -> None:
+        """`backbone` holds the backbone's part of each collection, and replaces any `weights`."""
         variables = jax.jit(self._initial_variables)(self._seeds[3])
-        if self.config.weights:
+        if backbone:
+            for collection, arrays in backbone.items():
+                variables[collection]["backbone"] = arrays
+        elif self.config.weights:
             variables = load_backbone(variables, self.config.weights)
-            if "logits" in variables["params"]:
-                # A random classifier's first gradients would only damage the pretrained features.
-                variables["params"]["logits"] = jax.tree.map(
-                    jnp.zeros_like, variables["params"]["logits"]
-                )
+        params = variables["params"]
+        if (backbone or self.config.weights) and "logits" in params:
+            # A random classifier's first gradients would only damage the pretrained features.
+            params["logits"] = jax.tree.map(jnp.zeros_like, params["logits"])
         self._adopt(jax.device_get(jax.jit(self._initial_state)(variables, self._seeds[:3])))
 
     def restore(self, arrays: dict) -> None:

@@ -12,7 +12,7 @@ import numpy as np
 from al_jax import parallel
 from al_jax.config import flatten
 from al_jax.data.images import fingerprint
-from al_jax.experiment.cold_start import ColdStart
+from al_jax.experiment.cold_start import ColdStart, Start
 from al_jax.experiment.monitor import Monitor
 from al_jax.experiment.plan import plan
 from al_jax.experiment.saver import Saver, deferred_signals
@@ -34,15 +34,19 @@ SELECTION_SETTINGS = (
 
 
 def cold_start(project: Project) -> np.ndarray:
-    pool, workdir = project.pool, project.workdir
-    pixels = fingerprint(pool.digests)
-    start = ColdStart(project.config, pool.images, pixels)
     with _alone(project):
-        folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
-        embeddings = start.embeddings(*folders, project.checkpoint_seconds)
-        shutil.rmtree(workdir.pretraining, ignore_errors=True)
+        embeddings = _pretrained(project).embeddings
     assert embeddings is not None
     return embeddings
+
+
+def _pretrained(project: Project) -> Start:
+    pool, workdir = project.pool, project.workdir
+    start = ColdStart(project.config, pool.images, fingerprint(pool.digests))
+    folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
+    found = start.run(*folders, project.checkpoint_seconds)
+    shutil.rmtree(workdir.pretraining, ignore_errors=True)
+    return found
 
 
 def trained(project: Project, standing: Standing) -> NetworkLearner:
@@ -52,6 +56,8 @@ def trained(project: Project, standing: Standing) -> NetworkLearner:
     devices = parallel.devices_for(config.model, config.batch_size)
     learner = NetworkLearner(config, pool.images, len(classes), stages[-1].end, devices)
     settings = {k: v for k, v in flatten(config).items() if not k.startswith(SELECTION_SETTINGS)}
+    if warm := config.pretrain.warm_start:
+        settings["pretrain"] = flatten(config.pretrain)
     digests = pool.digests
     taught = {str(digests[row]): label for row, label in standing.taught.items()}
     # An experiment would have trained for this long by the time that it had these labels.
@@ -73,7 +79,7 @@ def trained(project: Project, standing: Standing) -> NetworkLearner:
             further = learner.step + min(config.steps, config.finetune_steps)
             until = before["until"] if before["taught"] == taught else max(until, further)
         else:
-            learner.initialise()
+            learner.initialise(_pretrained(project).backbone if warm else None)
         if learner.step < until:
             labels = np.searchsorted(classes, list(standing.taught.values()))
             learner.set_labels(np.array(list(standing.taught)), labels)
