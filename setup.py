@@ -12,7 +12,11 @@ setup(
     # configs/ stays at the top of the checkout and installs as al_jax.configs.
     packages=[*find_packages(include=["al_jax", "al_jax.*"]), "al_jax.configs"],
     package_dir={"al_jax.configs": "configs"},
-    package_data={"al_jax": ["py.typed"], "al_jax.labelling": ["static/*"]},
+    package_data={
+        "al_jax": ["py.typed"],
+        "al_jax.labelling": ["static/*"],
+        "al_jax.report": ["templates/*"],
+    },
     install_requires=[
         "absl-py>=2.1",
         "etils[epath]>=1.12",
@@ -22,6 +26,8 @@ setup(
         "huggingface_hub>=1.0",
         "imagecodecs>=2024.9",
         "jax>=0.10.2",
+        "jinja2>=3.1",
+        "matplotlib>=3.9",
         "ml_collections>=1.1",
         "numpy>=2.2",
         "optax>=0.2.6",
@@ -32,6 +38,7 @@ setup(
         "scipy>=1.13",
         "tensorboardX>=2.6.4",
         "tensorflow-datasets>=4.9.9",
+        "threadpoolctl>=3.5",
         "tifffile>=2024.9",
         "tqdm>=4.66",
     ],

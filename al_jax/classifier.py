@@ -85,10 +85,11 @@ class Classifier:
         """The probabilities of decoded images, or for a frozen network of their embeddings."""
         if self.config.is_frozen:
             return Head(**self.weights["head"]).probabilities(images)
-        scorer, weights = self._scorer
-        with progress_bar("Classifying", len(images), "image", delay=2) as bar:
-            needs = frozenset({"probabilities"})
-            return scorer.score(weights, images, needs, 0, bar.update, True)["probabilities"]
+        return self._through_network(images, "probabilities")
+
+    def features(self, images: Images) -> np.ndarray:
+        """What the last layer reads. Over a frozen network, that is the embeddings as they are."""
+        return images[:] if self.config.is_frozen else self._through_network(images, "embeddings")
 
     def save(self, folder: Path) -> None:
         weights = dict(self.weights)
@@ -119,6 +120,11 @@ class Classifier:
         config, devices = self.config, self.devices
         network = build_network(config, heads(phases(config, len(self.classes), devices)), devices)
         return Scorer(network, config, devices), devices.replicate(self.weights)
+
+    def _through_network(self, images: Images, output: str) -> np.ndarray:
+        scorer, weights = self._scorer
+        with progress_bar("Classifying", len(images), "image", delay=2) as bar:
+            return scorer.score(weights, images, frozenset({output}), 0, bar.update, True)[output]
 
     def _prepared(self, items: list[Any], rows: range) -> np.ndarray:
         if self._encoder and all(np.ndim(items[row]) == 1 for row in rows):

@@ -26,6 +26,10 @@ flags.DEFINE_string("inputs", None, "Other images to classify, or labelled ones 
 flags.DEFINE_integer("round", None, "The round of an experiment to use. The default is the last.")
 flags.DEFINE_integer("port", 0, "The page's port. The default is any free one.", 0, 65535)
 flags.DEFINE_bool("browser", True, "Open the page. --nobrowser only prints its address.")
+flags.DEFINE_multi_float(
+    "target", [], "Report the labels needed for this accuracy, such as 0.9. It may repeat.", 0, 1
+)
+flags.DEFINE_bool("pictures", True, "Report t-SNE and the picks. --nopictures needs no data.")
 flags.DEFINE_float(
     "checkpoint_seconds", Call.checkpoint_seconds, "The time between checkpoints.", lower_bound=0
 )
@@ -44,6 +48,7 @@ class Command(NamedTuple):
     summary: str
     flags: tuple[str, ...]
     required: tuple[str, ...] = ("workdir",)
+    takes_folders: bool = False
 
 
 LABELLING = ("workdir", "config", "data", "labels", "checkpoint_seconds")
@@ -94,6 +99,14 @@ COMMANDS = {
         "Print the accuracy as JSON: on an experiment's test set, the audit labels or --inputs.",
         ("workdir", "round", "inputs", "data", "labels", *CLUSTER),
     ),
+    "report": Command(
+        "report",
+        "--out=DIR W...",
+        "Compare the experiments in or below W: a page, CSV files, LaTeX tables and figures.",
+        ("out", "target", "pictures", "data"),
+        ("out",),
+        takes_folders=True,
+    ),
     "prepare": Command(
         "prepare",
         "[--config=C] [--data=D]",
@@ -112,7 +125,7 @@ def usage() -> str:
 
 
 def parse(argv: list[str]) -> list[str]:
-    """Parses the flags, and leaves the program, the command and the config overrides."""
+    """Parses the flags, and leaves the program, the command, its folders and the overrides."""
     if len(argv) == 1 or {"-h", "--help", "help"} & set(argv[1:]):
         print(usage())
         sys.exit(2 if len(argv) == 1 else 0)
@@ -132,24 +145,31 @@ def parse(argv: list[str]) -> list[str]:
         raise unknown("flag", f"--{error.flagname}", [f"--{name}" for name in OWN_FLAGS]) from None
     except flags.Error as error:
         raise UserError(str(error)) from None
-    if len(words) != 1:
-        raise UserError(f"Name one command ({', '.join(COMMANDS)}), not {words}.")
+    if not words:
+        raise UserError(f"Name one command: {', '.join(COMMANDS)}.")
     return [program, *words, *overrides]
 
 
 def main(argv: list[str]) -> None:
-    _, name, *overrides = argv
+    _, name, *rest = argv
+    overrides = tuple(word for word in rest if word.startswith("--config."))
+    folders = tuple(word for word in rest if word not in overrides)
     if name not in COMMANDS:
         raise unknown("command", name, COMMANDS)
     command = COMMANDS[name]
     given: dict[str, Any] = {
         flag: OWN_FLAGS[flag].value for flag in OWN_FLAGS if OWN_FLAGS[flag].present
     }
+    hint = f"Usage: al_jax {name} {command.usage}"
     if stray := sorted({*given, *["config"] * bool(overrides)} - set(command.flags)):
-        raise UserError(f"{name} does not take --{stray[0]}. Usage: al_jax {name} {command.usage}")
+        raise UserError(f"{name} does not take --{stray[0]}. {hint}")
+    if folders and not command.takes_folders:
+        raise UserError(f"Name one command. {name} does not take {folders[0]!r}. {hint}")
+    if command.takes_folders and not (folders and all(folders)):
+        raise UserError(f"{name} needs one or more work directories. {hint}")
     empty = [flag for flag in ("labels", "inputs", "out") if given.get(flag) == ""]
     if missing := [flag for flag in command.required if not given.get(flag)] + empty:
-        raise UserError(f"{name} needs --{missing[0]}. Usage: al_jax {name} {command.usage}")
+        raise UserError(f"{name} needs --{missing[0]}. {hint}")
     cluster = [FLAGS.coordinator, FLAGS.process_count, FLAGS.process_id]
     if cluster.count(None) not in (0, 3) or (FLAGS.process_id or 0) >= (FLAGS.process_count or 1):
         raise UserError("Give --coordinator, --process_count and a --process_id below it together.")
@@ -160,7 +180,8 @@ def main(argv: list[str]) -> None:
     if FLAGS.coordinator or FLAGS.detect_cluster:
         parallel.join(*cluster)
     process.set_up()
-    call = Call(overrides=tuple(overrides), **{k: v for k, v in given.items() if k not in CLUSTER})
+    own = {flag: value for flag, value in given.items() if flag not in CLUSTER}
+    call = Call(overrides=overrides, folders=folders, **own)
     with parallel.plain_device_errors():
         importlib.import_module(f"al_jax.commands.{command.module}").main(call)
 

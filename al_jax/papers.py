@@ -14,6 +14,12 @@ DIVERSITY_ROWS: dict[str, dict[str, Any]] = {
     "entropy": {"initial": "random", "strategy": "entropy", "method": "supervised"},
     "coreset": {"initial": "random", "strategy": "coreset", "method": "supervised"},
     "badge": {"initial": "random", "strategy": "badge", "method": "supervised"},
+    # Controls that the paper lacks: without them a strategy is confounded with its learner.
+    "random": {"initial": "random", "strategy": "random"},
+    "supervised": {"initial": "random", "strategy": "random", "method": "supervised"},
+    "mixmatch_entropy": {"initial": "random", "strategy": "entropy"},
+    "mixmatch_coreset": {"initial": "random", "strategy": "coreset"},
+    "mixmatch_badge": {"initial": "random", "strategy": "badge"},
 }
 
 # Yuan et al. The baselines get one random label whenever ActiveMatch would query.
@@ -23,6 +29,7 @@ ACTIVEMATCH_ROWS: dict[str, dict[str, Any]] = {
     "no_supervised_contrast": {"contrast.weight": 0.0},
     "fixmatch": {"method": "fixmatch", "strategy": "random"},
     "mixmatch": {"method": "mixmatch", "strategy": "random", "norm_momentum": None},
+    "supervised": {"method": "supervised", "strategy": "random"},  # A control.
 }
 ACTIVEMATCH_EPOCH = 781
 ACTIVEMATCH_STEPS = 200 * ACTIVEMATCH_EPOCH
@@ -35,7 +42,11 @@ def diversity_row(config: Config, row: str) -> Config:
     return update(config, lookup.entry("row", row, DIVERSITY_ROWS))
 
 
-def activematch_row(
+def activematch_row(config: Config, row: str) -> Config:
+    return update(config, lookup.entry("row", row, ACTIVEMATCH_ROWS))
+
+
+def activematch_cifar(
     config: Config, argument: str, schedules: dict[str, tuple[int, int, int]]
 ) -> Config:
     """Completes `config` for an `argument` of LABELS, LABELS,ROW or all.
@@ -60,4 +71,4 @@ def activematch_row(
     config.steps = (warmup_epochs + EPOCHS_BEFORE_QUERIES) * ACTIVEMATCH_EPOCH
     config.finetune_steps = ACTIVEMATCH_STEPS - config.steps
     config.contrast.warmup = warmup_epochs / (warmup_epochs + EPOCHS_BEFORE_QUERIES)
-    return update(config, lookup.entry("row", row or "activematch", ACTIVEMATCH_ROWS))
+    return activematch_row(config, row or "activematch")

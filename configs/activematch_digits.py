@@ -1,13 +1,14 @@
 """Yuan et al.'s pipeline on scikit-learn's digits: offline, and quick on a laptop.
 
-al_jax run --config=activematch_digits --workdir=runs/activematch_digits
+al_jax run --config=activematch_digits[:ROW] --workdir=runs/activematch_digits
 """
 
 from al_jax.config import Augment, Config, Contrast, FixMatch, Optimizer, Views
+from al_jax.papers import activematch_row
 
 
-def get_config() -> Config:
-    return Config(
+def get_config(row: str = "activematch") -> Config:
+    config = Config(
         method="activematch",
         initial="random",
         strategy="margin",
@@ -27,3 +28,4 @@ def get_config() -> Config:
         augment=Augment(flip=False, shift=0.08, rotate=12, zoom=0.1, cutout=0.3),
         contrast=Contrast(views=Views(min_area=0.6, jitter=0.5, blur=0.0)),
     )
+    return activematch_row(config, row)

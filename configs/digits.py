@@ -1,13 +1,14 @@
 """Buchert et al.'s pipeline on scikit-learn's digits: offline, and quick on a laptop.
 
-al_jax run --workdir=runs/digits
+al_jax run [--config=digits:ROW] --workdir=runs/digits
 """
 
 from al_jax.config import Augment, Config, MixMatch, Pretrain
+from al_jax.papers import diversity_row
 
 
-def get_config() -> Config:
-    return Config(
+def get_config(row: str = "proposed") -> Config:
+    config = Config(
         budgets=(50, 25, 25),
         steps=500,
         finetune_steps=400,
@@ -20,3 +21,4 @@ def get_config() -> Config:
         augment=Augment(flip=False, shift=0.08, rotate=12, zoom=0.1),
         pretrain=Pretrain(steps=150, batch_size=32),
     )
+    return diversity_row(config, row)

@@ -2,11 +2,7 @@
 
     al_jax run --config=diversity_caltech101[:ROW] --workdir=runs/diversity_caltech101
 
-ROW           The paper's accuracy at 388 and 1,552 labels, mean of three seeds
-proposed      51.39  65.99
-random_start  47.71  64.47
-consistency   47.71  62.68
-entropy, coreset: about 56 at 1,552 labels. The paper did not run badge here.
+ROW is one of `papers.DIVERSITY_ROWS`.
 
 The paper's cold start uses a ResNet-50 trained on ImageNet by BYOL. The default here is timm's
 ResNet-50, trained on ImageNet WITH ITS LABELS. Name BYOL's weights with
@@ -17,6 +13,14 @@ from al_jax.config import Config, Data, MixMatch, Pretrain
 from al_jax.papers import diversity_row
 
 EPOCH = 1024
+# Accuracy in percent by row and labels, as the mean of three seeds.
+PUBLISHED = {
+    "proposed": {388: "51.39", 1552: "65.99"},
+    "random_start": {388: "47.71", 1552: "64.47"},
+    "consistency": {388: "47.71", 1552: "62.68"},
+    "entropy": {1552: "≈56"},
+    "coreset": {1552: "≈56"},
+}
 
 
 def get_config(row: str = "proposed") -> Config:

@@ -2,17 +2,22 @@
 
     al_jax run --config=diversity_cifar10[:ROW] --workdir=runs/diversity_cifar10
 
-ROW           The paper's accuracy at 150 and 1,000 labels, mean of five seeds
-proposed      87.90  92.81
-random_start  86.26  92.41
-consistency   86.26  92.34
-entropy, coreset, badge: about 60 at 1,000 labels
+ROW is one of `papers.DIVERSITY_ROWS`.
 """
 
 from al_jax.config import Config, Data, Pretrain
 from al_jax.papers import diversity_row
 
 EPOCH = 1024
+# Accuracy in percent by row and labels, as the mean of five seeds.
+PUBLISHED = {
+    "proposed": {150: "87.90", 1000: "92.81"},
+    "random_start": {150: "86.26", 1000: "92.41"},
+    "consistency": {150: "86.26", 1000: "92.34"},
+    "entropy": {1000: "≈60"},
+    "coreset": {1000: "≈60"},
+    "badge": {1000: "≈60"},
+}
 
 
 def get_config(row: str = "proposed") -> Config:

@@ -1,13 +1,14 @@
 """Buchert et al.'s pipeline with the small network, for a CPU and images of about 32 pixels.
 
-al_jax run --config=small_images --data=tfds:fashion_mnist --workdir=runs/fashion
+al_jax run --config=small_images[:ROW] --data=tfds:fashion_mnist --workdir=runs/fashion
 """
 
 from al_jax.config import Augment, Config, Pretrain
+from al_jax.papers import diversity_row
 
 
-def get_config() -> Config:
-    return Config(
+def get_config(row: str = "proposed") -> Config:
+    config = Config(
         budgets=(200, 50, 50),
         steps=2000,
         finetune_steps=600,
@@ -17,3 +18,4 @@ def get_config() -> Config:
         augment=Augment(shift=0.07),
         pretrain=Pretrain(steps=300, batch_size=32),
     )
+    return diversity_row(config, row)

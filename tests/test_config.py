@@ -1,4 +1,5 @@
 import re
+import runpy
 
 import numpy as np
 import pytest
@@ -62,7 +63,8 @@ def test_averages_and_ramps_shrink_with_a_short_run():
         ("digits", "method=mixmach", "Did you mean 'mixmatch'"),
         ("digits", "optimizer.name=lion", "Choose from: adam, sgd"),
         ("digit", "seed=0", "Did you mean 'digits'"),
-        ("digits:3", "seed=0", "takes no argument"),
+        ("finetune:3", "seed=0", "takes no argument"),
+        ("digits:bagde", "seed=0", "Did you mean 'badge'"),
         ("absent.py", "seed=0", "does not exist"),
         ("activematch_cifar10:75", "seed=0", "Unknown label count"),
     ],
@@ -120,7 +122,7 @@ BUCHERT_ROWS = {
 }
 
 
-@pytest.mark.parametrize("row", papers.DIVERSITY_ROWS)
+@pytest.mark.parametrize("row", BUCHERT_ROWS)
 @pytest.mark.parametrize("name", TABLE_I)
 def test_diversity_configs_are_table_i(name, row):
     c = requested(f"{name}:{row}")
@@ -141,7 +143,7 @@ def test_cold_starts_and_the_caltech_split_are_the_papers():
     assert_has(pretraining_config(caltech), {"model": "resnet50", "steps": 0})
 
 
-@pytest.mark.parametrize("row", papers.ACTIVEMATCH_ROWS)
+@pytest.mark.parametrize("row", sorted(papers.ACTIVEMATCH_ROWS.keys() - {"supervised"}))
 @pytest.mark.parametrize(
     ("name", "labels", "initial", "every", "warmup_epochs"),
     [
@@ -177,6 +179,19 @@ def test_activematch_configs_are_tables_1_to_3(name, labels, initial, every, war
 def test_the_fully_supervised_row_has_every_label():
     config = requested("activematch_cifar100:all")
     assert_has(config, {"method": "supervised", "budgets": (50_000,), "steps": 156_200})
+
+
+def test_fast_cifar10_spends_50_labels_from_scratch():
+    config = requested("fast_cifar10")
+    assert (sum(config.budgets), config.weights, config.pretrain.weights) == (50, "", "")
+    assert pretraining_config(config).model == config.model
+
+
+def test_the_results_give_every_published_figure():
+    text = (TESTS.parent / "docs/results.md").read_text()
+    for path in config_loader.bundled().values():
+        for figures in runpy.run_path(str(path)).get("PUBLISHED", {}).values():
+            assert all(printed in text for printed in figures.values())
 
 
 def test_the_docs_name_every_setting_and_config():

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import runpy
 import signal
 import socket
 import subprocess
@@ -204,3 +205,35 @@ def test_a_sweep_runs_each_combination_once(tmp_path):
     assert random_run[0]["selected"] == margin_run[0]["selected"]
     assert random_run[1]["selected"] != margin_run[1]["selected"]
     assert again.stderr.count("already finished") == 2
+
+
+@pytest.mark.parametrize(
+    ("table", "seeds", "config"),
+    [
+        ("diversity_cifar10", 5, "diversity_cifar10"),
+        ("diversity_caltech101", 3, "diversity_caltech101"),
+        ("activematch_table1 activematch_table3", 3, "activematch_cifar10"),
+        ("activematch_table2", 3, "activematch_cifar100"),
+    ],
+)
+def test_reproduce_runs_every_published_figure_and_reports(tmp_path, table, seeds, config):
+    calls = []
+    for name in table.split():
+        words = ["bash", LAUNCH / "reproduce.sh", name, tmp_path, "--data=mine"]
+        done = subprocess.run(words, env=environment() | {"PYTHON": "echo"}, capture_output=True)
+        first, *runs, last = [line.split()[2:] for line in done.stdout.decode().splitlines()]
+        assert (done.returncode, first[0], first[-1]) == (0, "prepare", "--data=mine")
+        assert last == ["report", f"--out={tmp_path / config}_report", str(tmp_path / config)]
+        calls += runs
+    published = runpy.run_path(str(TESTS.parent / f"configs/{config}.py"))["PUBLISHED"]
+    arguments = {
+        f"{labels},{row}" if "activematch" in config and row != "all" else row
+        for row in published
+        for labels in published[row]
+    }
+    assert {tuple(call[2:]) for call in calls} == {
+        (f"--config={config}:{argument}", f"--config.seed={seed}", "--data=mine")
+        for argument in arguments
+        for seed in range(seeds)
+    }
+    assert len({call[1] for call in calls}) == len(arguments) * seeds

@@ -1,6 +1,7 @@
 """One module for each command, with a `main(call)`."""
 
 import dataclasses
+from collections.abc import Sequence
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,3 +23,6 @@ class Call:
     more: str | None = None
     port: int = 0
     browser: bool = True
+    folders: tuple[str, ...] = ()  # The words after the command.
+    target: Sequence[float] = ()
+    pictures: bool = True

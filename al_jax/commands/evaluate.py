@@ -12,9 +12,9 @@ from al_jax.commands import Call, finished_run
 from al_jax.commands.project import open_project
 from al_jax.errors import unknown
 from al_jax.experiment.oracle import grade
+from al_jax.experiment.rounds import dataset_of
 from al_jax.experiment.workdir import Workdir
 from al_jax.labels.classes import Spellings
-from al_jax.models.encoder import encoder_for
 from al_jax.project.student import Student
 
 
@@ -33,13 +33,10 @@ def _of_project(call: Call) -> dict[str, Any]:
 
 
 def _of_run(call: Call) -> dict[str, Any]:
-    classifier, manifest, record = finished_run.restore(call)
+    manifest, classifier, record = finished_run.restore(call)
     if call.inputs:
         return record | _on_inputs(classifier, call.inputs, False)
-    config = manifest.config
-    settings = dataclasses.replace(config.data, source=call.data or config.data.source)
-    dataset = data.load(settings, encoder_for(config), manifest.pixel_format)
-    manifest.require_same_data(data.absolute(settings.source), dataset.fingerprint)
+    dataset = dataset_of(manifest, call.data)
     grades = grade(classifier.score(dataset.test), dataset.test_labels, manifest.classes)
     return {**record, "images": len(dataset.test), **grades}
 

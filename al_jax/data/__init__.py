@@ -73,10 +73,7 @@ def load(
     found, pool, test = _embedded(settings, encoder) if encoder else _decoded(settings, stored)
     names = np.unique(found.labels[_wanted(settings, found.labels)])
     labels = np.searchsorted(names, found.labels)
-    ids = found.ids
-    if settings.resplit and ids.dtype.kind == "i":
-        # Row numbers start again in the test part.
-        ids = ids + found.is_test * (ids[~found.is_test].max() + 1)
+    ids = distinct_ids(settings, found.ids, found.is_test)
     return Dataset(
         pool=found.images.take(pool),
         pool_ids=ids[pool],
@@ -91,6 +88,13 @@ def load(
         ),
         has_images=found.has_images,
     )
+
+
+def distinct_ids(settings: Data, ids: np.ndarray, is_test: np.ndarray) -> np.ndarray:
+    """Row numbers start again in the test part, which `resplit` merges with the other."""
+    if settings.resplit and ids.dtype.kind == "i":
+        return ids + is_test * (ids[~is_test].max() + 1)
+    return ids
 
 
 def prepare(items: Catalogue, target: PixelFormat, encoder: Encoder | None) -> Decoded:

@@ -1,0 +1,25 @@
+"""The round of an experiment that a call names."""
+
+from typing import Any
+
+from al_jax.classifier import Classifier
+from al_jax.commands import Call
+from al_jax.commands.recipe import stored_manifest
+from al_jax.errors import UserError
+from al_jax.experiment import rounds
+from al_jax.experiment.workdir import Manifest, Workdir
+
+
+def classifier(call: Call) -> Classifier:
+    return restore(call)[1]
+
+
+def restore(call: Call) -> tuple[Manifest, Classifier, dict[str, Any]]:
+    """The run's manifest, the round's classifier, and its number and label count."""
+    workdir = Workdir(call.workdir)
+    manifest = stored_manifest(workdir)
+    if manifest is None:
+        raise UserError(f"There is no run in {workdir.path}.")
+    if call.labels:
+        raise UserError(f"{workdir.path} holds an experiment, which takes no --labels.")
+    return manifest, *rounds.restore(workdir, manifest, call.round)

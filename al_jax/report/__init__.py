@@ -1,0 +1,1 @@
+"""`al_jax report`: tables and figures that compare experiments."""

@@ -1,0 +1,210 @@
+"""Sorts runs into curves, and curves into the sets that may be compared."""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterable
+from pathlib import PurePath
+from typing import Any, TypeVar
+
+from al_jax.config import Config, flatten
+from al_jax.objectives import resolve
+from al_jax.report.runs import Round, Run
+
+T = TypeVar("T")
+IDENTITY = ("method", "initial", "strategy")
+# ActiveMatch's tables have a run for each label count, and these settings follow from the count.
+SCHEDULE = ("budgets", "steps", "finetune_steps", "query_every", "contrast.warmup")
+FROM_SCHEDULE = ("ema_decay", "norm_momentum", "mixmatch.ramp_steps")
+# These only choose images, and so mean nothing to random picks.
+PICKING = ("initial", "strategy", "temperature", "augmentations")
+
+
+@dataclasses.dataclass(eq=False)
+class Curve:
+    """A line in the figures and a row in the tables: a recipe, or one for each label count."""
+
+    runs: list[Run]  # By seed.
+    settings: dict[str, Any]
+    name: str = ""
+
+    @functools.cached_property
+    def rounds(self) -> dict[int, dict[int, Round]]:
+        """By label count, in order, and then by seed."""
+        found: dict[int, dict[int, Round]] = collections.defaultdict(dict)
+        for run in self.runs:
+            # A run that stands for one label count has nothing to say before its last round.
+            first = 0 if "budgets" in self.settings else len(run.manifest.config.budgets) - 1
+            for each in run.rounds[first:]:
+                found[each["labels"]][run.seed] = each
+        return dict(sorted(found.items()))
+
+    def scores(self, labels: int, field: str = "accuracy") -> dict[int, float]:
+        return {seed: each[field] for seed, each in self.rounds.get(labels, {}).items()}
+
+    @property
+    def longest_recipe(self) -> list[Run]:
+        """The runs that have got somewhere, of the recipe with most labels."""
+        started = [run for run in self.runs if run.rounds]
+        last = max(started, key=lambda run: run.rounds[-1]["labels"])
+        return [run for run in started if run.recipe == last.recipe]
+
+    @property
+    def example(self) -> Run:
+        """The run to picture: the lowest seed of those that have got furthest."""
+        return max(self.longest_recipe, key=lambda run: len(run.rounds))
+
+
+@dataclasses.dataclass
+class Comparison:
+    """Curves on the same data, whose networks have seen the same outside data."""
+
+    curves: list[Curve]
+    title: str = ""
+    apart_because: str = ""
+
+    @property
+    def first_run(self) -> Run:
+        return self.curves[0].runs[0]
+
+    @property
+    def drawn(self) -> list[Curve]:
+        return [curve for curve in self.curves if curve.rounds]
+
+    @property
+    def label_counts(self) -> list[int]:
+        return sorted({labels for curve in self.curves for labels in curve.rounds})
+
+    def baseline(self, curve: Curve) -> Curve | None:
+        """The same recipe with random queries, or failing that with a random start as well."""
+        for initial in (curve.settings["initial"], "random"):
+            for other in self.drawn:
+                picks = other.settings["initial"], other.settings["strategy"]
+                if other is not curve and picks == (initial, "random") and _alike(curve, other):
+                    return other
+        return None
+
+
+def comparisons(runs: list[Run]) -> list[Comparison]:
+    groups = grouped(runs, lambda run: (_outside_data(run), run.manifest.data_fingerprint))
+    found = [Comparison(_curves(group)) for group in groups]
+    found.sort(key=lambda each: (_title(each.first_run), each.first_run.manifest.data_fingerprint))
+    for number, each in enumerate(found):
+        each.title = f"{number + 1}. " * (len(found) > 1) + _title(each.first_run)
+        each.apart_because = " ".join(
+            f"Kept apart from {other.title}: {_reason(each.first_run, other.first_run)}."
+            for other in found[:number]
+        )
+    return found
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+    groups = collections.defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return list(groups.values())
+
+
+def settings_of(config: Config) -> dict[str, Any]:
+    """What tells recipes on the same data apart."""
+    found = {k: v for k, v in flatten(config).items() if k not in ("seed", "data.source")}
+    return found | {name: _short(found[name]) for name in ("weights", "pretrain.weights")}
+
+
+def shown(name: str, value: Any) -> str:
+    """A setting as it is typed after `--config.`."""
+    return f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
+
+
+def _curves(runs: list[Run]) -> list[Curve]:
+    recipes = [
+        Curve(group, settings_of(m.config) | {"planned_steps": m.planned_steps})
+        for group in grouped(runs, lambda run: run.recipe)
+        for m in [group[0].manifest]
+    ]
+    curves = _joined_by_label_count(recipes)
+    for alike in grouped(curves, lambda curve: tuple(curve.settings[key] for key in IDENTITY)):
+        _name(alike, len({curve.settings["model"] for curve in curves}) > 1)
+    return sorted(curves, key=lambda curve: curve.name)
+
+
+def _joined_by_label_count(recipes: list[Curve]) -> list[Curve]:
+    """Recipes that query during training, and differ only in how many labels, become one curve."""
+
+    def total(recipe: Curve) -> int:
+        return sum(recipe.settings["budgets"])
+
+    def rest(recipe: Curve) -> dict[str, Any]:
+        return {k: v for k, v in recipe.settings.items() if k not in SCHEDULE + FROM_SCHEDULE}
+
+    streams = [r for r in recipes if r.settings["query_every"] and len(r.settings["budgets"]) == 2]
+    if len({total(recipe) for recipe in streams}) < 2:
+        return recipes
+    curves = [recipe for recipe in recipes if recipe not in streams]
+    for group in grouped(streams, lambda recipe: tuple(rest(recipe).values())):
+        if len({total(recipe) for recipe in group}) < len(group):
+            curves += group
+        else:
+            runs = sorted((run for each in group for run in each.runs), key=lambda run: run.seed)
+            curves.append(Curve(runs, rest(group[0])))
+    return curves
+
+
+def _name(curves: list[Curve], with_model: bool) -> None:
+    """Names curves of one method and strategy by the fewest further settings that they need."""
+    method, initial, strategy = (curves[0].settings[key] for key in IDENTITY)
+    usual = settings_of(resolve(Config(method=method)))
+    telling = ["model"] * with_model
+
+    def kinds(names: list[str]) -> int:
+        return len({tuple(curve.settings.get(name) for name in names) for curve in curves})
+
+    for name in dict.fromkeys(name for curve in curves for name in curve.settings):
+        if kinds([*telling, name]) > kinds(telling):
+            telling.append(name)
+    for curve in curves:
+        extras = [
+            shown(name, curve.settings[name])
+            for name in telling
+            if name in curve.settings
+            and (name == "model" or curve.settings[name] != usual.get(name))
+        ]
+        curve.name = ", ".join([method, f"{initial} → {strategy}", *extras])
+
+
+def _alike(curve: Curve, other: Curve) -> bool:
+    """Whether they differ only in how they pick, and in budgets appended to one of them."""
+    ours, theirs = curve.settings, other.settings
+    warm = ours["pretrain.warm_start"] or theirs["pretrain.warm_start"]
+    free = (*PICKING, "budgets", *["pretrain."] * (not warm))
+    budgets = zip(ours.get("budgets", ()), theirs.get("budgets", ()), strict=False)
+    return all(a == b for a, b in budgets) and all(
+        ours.get(name) == theirs.get(name) for name in ours | theirs if not name.startswith(free)
+    )
+
+
+def _outside_data(run: Run) -> str:
+    config = run.manifest.config
+    if not run.manifest.takes_images:
+        return "given embeddings"
+    start = config.pretrain.weights if config.pretrain.warm_start else ""
+    return _short(start or config.weights)
+
+
+def _title(run: Run) -> str:
+    data = PurePath(run.manifest.config.data.source).name
+    return f"{data}, from {_outside_data(run) or 'scratch'}"
+
+
+def _reason(run: Run, other: Run) -> str:
+    ours, theirs = (_outside_data(each) or "scratch" for each in (run, other))
+    if ours != theirs:
+        return f"these runs start from {ours}, and those from {theirs}"
+    settings, others = (settings_of(each.manifest.config) for each in (run, other))
+    causes = [shown(k, v) for k, v in settings.items() if k.startswith("data.") and v != others[k]]
+    return "the data is different" + f" (here {', '.join(causes)})" * bool(causes)
+
+
+def _short(weights: str) -> str:
+    """A hub name as it is, and a path without the user's folders."""
+    return "/".join(PurePath(weights).parts[-2:]).lstrip("/")

@@ -1,0 +1,131 @@
+"""Puts a report's files together."""
+
+import base64
+import dataclasses
+import logging
+import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jinja2
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from al_jax.errors import UserError
+from al_jax.progress import progress_bar
+from al_jax.report import figures, latex, spreadsheets, tables, tsne
+from al_jax.report.comparison import Comparison
+from al_jax.report.pictures import MOST_PICKS, Pictures, Sheet
+from al_jax.report.published import published
+from al_jax.report.tables import Table
+
+log = logging.getLogger(__name__)
+
+
+class Options(NamedTuple):
+    targets: Sequence[float]
+    pictures: bool
+    data: str | None  # Where the runs' data is now, if it has moved.
+
+
+@dataclasses.dataclass
+class Section:
+    """What the page shows of one comparison."""
+
+    comparison: Comparison
+    tables: dict[str, Table]
+    figures: dict[str, dict[str, bytes]] = dataclasses.field(default_factory=dict)
+    sheets: dict[str, list[Sheet]] = dataclasses.field(default_factory=dict)
+    not_pictured: list[str] = dataclasses.field(default_factory=list)
+
+    def add(self, name: str, figure: Figure | None) -> None:
+        if figure:
+            self.figures[name] = figures.rendered(figure)
+
+
+def files(
+    comparisons: list[Comparison], left_out: dict[str, str], options: Options
+) -> dict[str, bytes]:
+    """By name, with the page first."""
+    with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
+        # The page and the CSV files show the names that matplotlib's font cannot.
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        sections = [_section(each, options) for each in comparisons]
+    found = {"index.html": _page(sections, left_out), **spreadsheets.files(comparisons)}
+    found["tables.tex"] = "\n".join(
+        ["% These tables need \\usepackage{booktabs}."]
+        + [
+            latex.table(table, section.comparison.title)
+            for section in sections
+            for name, table in section.tables.items()
+            if name in ("accuracy", "random", "efficiency")
+        ]
+    ).encode(errors="replace")
+    for number, section in enumerate(sections, 1):
+        ending = f"_{number}" * (len(sections) > 1)
+        for name, formats in section.figures.items():
+            found |= {f"{name}{ending}.{suffix}": content for suffix, content in formats.items()}
+    return found
+
+
+def _section(comparison: Comparison, options: Options) -> Section:
+    papers = published(comparison)
+    candidates = {
+        "accuracy": tables.accuracy(comparison),
+        "papers": tables.against_papers(papers),
+        "random": tables.against_random(comparison),
+        "efficiency": tables.efficiency(comparison, options.targets),
+        "recipes": tables.recipes(comparison),
+    }
+    section = Section(comparison, {name: t for name, t in candidates.items() if t.rows})
+    section.add("accuracy", figures.accuracy(comparison, papers))
+    section.add("random", figures.against_random(comparison))
+    section.add("classes", figures.classes(comparison))
+    section.add("pseudo_labels", figures.pseudo_labels(comparison))
+    if options.pictures and comparison.drawn:
+        _add_pictures(section, options.data)
+    return section
+
+
+def _add_pictures(section: Section, moved_to: str | None) -> None:
+    """The numbers stand without them, so missing data or weights cost only the pictures."""
+    curves = section.comparison.drawn
+    try:
+        pictures = Pictures(curves, moved_to)
+    except UserError as error:
+        log.warning("No pictures for %s. %s Try --data.", section.comparison.title, error)
+        section.not_pictured.append("No t-SNE or contact sheets: the runs' data was not found.")
+        return
+    features: dict[str, np.ndarray] = {}
+    with progress_bar("Picturing", len(curves), "recipe", delay=2) as bar:
+        for curve in curves:
+            run = curve.example
+            title = f"{curve.name}\n{run.rounds[-1]['labels']:,} labels, seed {run.seed}"
+            title = "The frozen embeddings" if run.manifest.config.is_frozen else title
+            try:
+                if sheets := pictures.sheets(run):
+                    section.sheets[f"{curve.name}, seed {run.seed}"] = sheets
+                if title not in features:
+                    features[title] = pictures.features(run)
+            except UserError as error:
+                log.warning("No t-SNE for %s. %s", run.name, error)
+                section.not_pictured.append(f"No t-SNE for {curve.name}: its network is missing.")
+            bar.update()
+    features = {title: found for title, found in features.items() if tsne.can_map(found)}
+    maps = dict(zip(features, tsne.maps(list(features.values())), strict=True))
+    names = section.comparison.first_run.manifest.classes
+    section.add("tsne", figures.representations(maps, pictures.mapped_labels, names))
+
+
+def _page(sections: list[Section], left_out: dict[str, str]) -> bytes:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("al_jax.report"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    page = templates.get_template("index.html")
+    text = page.render(sections=sections, left_out=left_out, most_picks=MOST_PICKS)
+    return text.encode(errors="replace")

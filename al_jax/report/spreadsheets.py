@@ -1,0 +1,59 @@
+"""The report's numbers as CSV files, unrounded and as fractions."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from al_jax.labels import csv_files
+from al_jax.report import statistics
+from al_jax.report.comparison import Comparison, Curve, grouped, settings_of
+
+
+def files(comparisons: list[Comparison]) -> dict[str, bytes]:
+    sheets = {
+        "summary.csv": ("recipe,labels,runs,mean,stderr,median_mean,step,seeds,name", _summary),
+        "classes.csv": ("recipe,labels,class,runs,mean,stderr,name", _classes),
+        "pairs.csv": ("name,against,labels,pairs,difference,stderr,low,high", _pairs),
+    }
+    return {
+        name: csv_files.write(
+            [*header.split(","), "comparison"],
+            ([*map(_cell, row), each.title] for each in comparisons for row in rows(each)),
+        )
+        for name, (header, rows) in sheets.items()
+    }
+
+
+def _summary(comparison: Comparison) -> Iterator[tuple]:
+    for recipe, curve in _recipes(comparison):
+        medians = statistics.means(curve, "median_accuracy")
+        for labels, found in statistics.means(curve).items():
+            steps = curve.scores(labels, "step")
+            step, seeds = max(steps.values()), " ".join(map(str, steps))
+            yield recipe, labels, *found, medians[labels].value, step, seeds, curve.name
+
+
+def _classes(comparison: Comparison) -> Iterator[tuple]:
+    for recipe, curve in _recipes(comparison):
+        for labels in curve.rounds:
+            for name, found in statistics.class_means(curve, labels).items():
+                yield recipe, labels, name, *found, curve.name
+
+
+def _pairs(comparison: Comparison) -> Iterator[tuple]:
+    for curve, other in itertools.permutations(comparison.drawn, 2):
+        for labels in curve.rounds:
+            if found := statistics.difference(curve.scores(labels), other.scores(labels)):
+                yield curve.name, other.name, labels, *found, *(found.interval or (None, None))
+
+
+def _recipes(comparison: Comparison) -> Iterator[tuple[str, Curve]]:
+    """Each recipe with all its rounds, also where a curve joins several."""
+    for curve in comparison.curves:
+        for runs in grouped(curve.runs, lambda run: run.recipe):
+            yield runs[0].recipe, Curve(runs, settings_of(runs[0].manifest.config), curve.name)
+
+
+def _cell(value: Any) -> Any:
+    # With an exponent, a negative number would be escaped as a formula.
+    return f"{value:.10f}" if isinstance(value, float) else "" if value is None else value
