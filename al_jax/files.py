@@ -1,13 +1,16 @@
 """The cache folder, content keys and writes that cannot be left half done."""
 
 import hashlib
+import io
 import json
 import os
 import sqlite3
 import uuid
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from etils import epath
 
 
@@ -50,3 +53,9 @@ def write_atomically(path: epath.PathLike, content: bytes) -> None:
 
 def write_json(path: epath.PathLike, value: Any) -> None:
     write_atomically(path, (json.dumps(value, indent=1) + "\n").encode())
+
+
+def write_arrays(path: epath.PathLike, arrays: Mapping[str, Any]) -> None:
+    """As an `.npz`."""
+    np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
+    write_atomically(path, file.getvalue())

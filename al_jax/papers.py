@@ -5,6 +5,7 @@ from typing import Any
 from al_jax import lookup
 from al_jax.config import Config, update
 from al_jax.errors import UserError
+from al_jax.objectives import METHODS
 
 # Buchert et al. The baselines all start from the same random labels.
 DIVERSITY_ROWS: dict[str, dict[str, Any]] = {
@@ -60,9 +61,8 @@ def activematch_cifar(
     if labels == "all":
         if row:
             raise UserError("The fully supervised run, `all`, has no rows.")
-        optimizer = config.optimizer
-        optimizer.name, optimizer.schedule = "sgd", "partial_cosine"
-        optimizer.learning_rate, optimizer.weight_decay = 0.03, 5e-4
+        defaults = METHODS["activematch"].defaults
+        update(config, {name: defaults[name] for name in defaults if name.startswith("optimizer.")})
         config.method, config.budgets, config.steps = "supervised", (CIFAR_POOL,), ACTIVEMATCH_STEPS
         config.finetune_steps = ACTIVEMATCH_STEPS
         return config

@@ -45,10 +45,8 @@ def trial(points: np.ndarray, labels: np.ndarray, number: int) -> tuple[float, f
 
 if __name__ == "__main__":
     with np.load(sys.argv[1]) as file:
-        points, labels = (
-            file["train_embeddings"],
-            np.unique(file["train_labels"], return_inverse=True)[1],
-        )
+        points = file["train_embeddings"]
+        labels = np.unique(file["train_labels"], return_inverse=True)[1]
     pools = (np.random.default_rng(n).permutation(len(points))[:POOL] for n in range(TRIALS))
     truth, estimate, low, high = np.array(
         [trial(points[p], labels[p], n) for n, p in enumerate(pools)]

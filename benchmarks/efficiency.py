@@ -65,10 +65,8 @@ def ours(strategy: str, split: Split, counts: list[int], seed: int) -> dict[str,
     rows, curve = np.empty(0, int), []
     for count in counts:
         needs = frozenset({"embeddings", "probabilities"} if len(rows) else {"embeddings"})
-        name, evidence = (
-            config.strategy if len(rows) else config.initial,
-            learner.score(pool, needs),
-        )
+        name = config.strategy if len(rows) else config.initial
+        evidence = learner.score(pool, needs)
         picks = al_jax.select(
             budget=count - len(rows), strategy=name, labelled=rows, seed=seed, **evidence
         )

@@ -25,7 +25,7 @@ def accuracy(name: str, source: str, method: str, overrides: list[str]) -> float
     learner.initialise()
     list(learner.train(recipe.steps))
     pool, test = (
-        learner.score(images, frozenset({"transfer"}), 0, lambda count: None)["transfer"]
+        learner.score(images, frozenset({"transfer"}))["transfer"]
         for images in (dataset.pool, dataset.test)
     )
     neighbours = KNeighborsClassifier(1, metric="cosine").fit(pool, dataset.pool_labels)

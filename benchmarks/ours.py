@@ -42,7 +42,7 @@ def variances(pool: np.ndarray, images_per_unit: int) -> Callable[[int], object]
 
     def work(units: int) -> object:
         images = Images(pool, np.arange(units * images_per_unit) % len(pool))
-        return learner.score(images, needs, 0, lambda count: None)
+        return learner.score(images, needs)
 
     return work
 

@@ -43,15 +43,11 @@ def answer(sheet: Path) -> None:
 
 
 def made_up(count: int, path: Path) -> str:
-    rng = (
-        np.random.default_rng()
-    )  # A pool that the cache has seen would skip the first round's work.
+    # Unseeded, since a pool that the cache has seen would skip the first round's work.
+    rng = np.random.default_rng()
     centres = rng.standard_normal((CLASSES, 384), np.float32)
-    with path.open("wb") as file:
-        np.save(
-            file,
-            centres[np.arange(count) % CLASSES] + 2 * rng.standard_normal((count, 384), np.float32),
-        )
+    noise = 2 * rng.standard_normal((count, 384), np.float32)
+    np.save(path, centres[np.arange(count) % CLASSES] + noise)
     return str(path)
 
 

@@ -40,7 +40,7 @@ def measure(pool: Images) -> str:
     list(learner.train(config.steps))
 
     began = time.perf_counter()
-    found = learner.score(pool, frozenset({"embeddings", "variances"}), 0, lambda count: None)
+    found = learner.score(pool, frozenset({"embeddings", "variances"}))
     scored = time.perf_counter()
     al_jax.select(budget=BUDGET, strategy="consistency_embedding", **found)
     return (

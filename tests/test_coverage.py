@@ -6,7 +6,7 @@ from helpers import softmax
 
 import al_jax
 from al_jax.selection import coverage
-from al_jax.selection.neighbours import nearest, unit_rows
+from al_jax.vectors import nearest, unit_rows
 
 
 def blobs(sizes, seed=0, spread=0.15):

@@ -26,7 +26,7 @@ def trained(made, steps):
 
 
 def score(made, needs=EVERYTHING, seed=0):
-    return made.score(made.pool, needs, seed, lambda count: None)
+    return made.score(made.pool, needs, seed)
 
 
 @pytest.mark.parametrize("method", METHODS | PRETRAINING_METHODS)

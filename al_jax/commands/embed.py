@@ -1,7 +1,6 @@
 """`al_jax embed`: pretrained embeddings of every image, as an `.npz` that `--data` takes."""
 
 import dataclasses
-import io
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +10,7 @@ from al_jax.commands import Call
 from al_jax.commands.recipe import requested_config
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
-from al_jax.files import write_atomically
+from al_jax.files import write_arrays
 from al_jax.labels import matching, reading, writing
 from al_jax.labels.classes import SKIP, Spellings
 from al_jax.models.encoder import Encoder
@@ -43,9 +42,8 @@ def main(call: Call) -> None:
         for name, column in columns.items()
         if rows.any()
     }
-    np.savez(file := io.BytesIO(), allow_pickle=False, **arrays)
     out.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(out, file.getvalue())
+    write_arrays(out, arrays)
     print(f"Wrote {len(found.ids)} embedding(s) to {out}.")
 
 

@@ -29,10 +29,8 @@ def main(call: Call) -> None:
         writing.require_free(out, project.items, project.store)
         student = Student(project)
         if inputs is None:
-            files, probabilities = (
-                student.pool.files,
-                student.probabilities[student.pool.row_of_file],
-            )
+            files = student.pool.files
+            probabilities = student.probabilities[student.pool.row_of_file]
         else:
             files, probabilities = student.classifier().classify(inputs)
         rows = _guesses(files, probabilities, student.classes)

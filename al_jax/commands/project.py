@@ -31,10 +31,7 @@ def open_project(call: Call) -> Project:
 
 def summarise(student: Student) -> None:
     standing = student.standing
-    others = {
-        "skipped": len(standing.skipped),
-        "for the audit": standing.audited,
-    }
+    others = {"skipped": len(standing.skipped), "for the audit": standing.audited}
     log.info(
         "%d of %d distinct images are labelled, in %d class(es)%s.",
         *(len(standing.taught), len(student.pool), len(student.classes)),

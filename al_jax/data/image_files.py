@@ -99,12 +99,8 @@ def _deep_tiff(file: BinaryIO) -> np.ndarray | None:
             if page.photometric == kinds.MINISWHITE and pixels.dtype.kind == "u":
                 pixels = (1 << page.bitspersample) - 1 - pixels
             return _upright(pixels, page.tags.valueof("Orientation", 1))
-    except (
-        RuntimeError,
-        LookupError,
-        ArithmeticError,
-        MemoryError,
-    ) as error:  # Each codec has an error of its own.
+    # Each codec has an error of its own.
+    except (RuntimeError, LookupError, ArithmeticError, MemoryError) as error:
         raise ValueError(f"it is damaged: {error}") from error
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import functools
-import io
 import logging
 from typing import NamedTuple
 
@@ -17,12 +16,12 @@ from al_jax.data.images import Images
 from al_jax.errors import UserError
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.saver import Saver
-from al_jax.files import cache_folder, content_key, write_atomically
+from al_jax.files import cache_folder, content_key, write_arrays, write_atomically
 from al_jax.learners.network import NetworkLearner
 from al_jax.models import weights
 from al_jax.models.network import Variables
 from al_jax.objectives import PRETRAINING_METHODS, resolve
-from al_jax.selection.neighbours import unit_rows
+from al_jax.vectors import unit_rows
 
 log = logging.getLogger(__name__)
 
@@ -68,7 +67,7 @@ class ColdStart:
         recipe, warm = self._recipe, self._settings.warm_start
         if recipe.weights:
             log.info("The cold start uses %s.", weights.describe(recipe.weights))
-        embedded = cache_folder("embeddings") / f"{self.key}.npy"
+        embedded = cache_folder("embeddings") / f"{self.key}.npz"
         trained = embedded.with_suffix(".msgpack")
 
         def is_cached() -> bool:
@@ -80,8 +79,7 @@ class ColdStart:
         else:
             found = self._pretrain_and_embed(checkpoints, curves, checkpoint_seconds)
             if parallel.is_leader():
-                np.save(buffer := io.BytesIO(), found)
-                write_atomically(embedded, buffer.getvalue())
+                write_arrays(embedded, {"embeddings": found})
                 if warm:
                     write_atomically(trained, serialization.msgpack_serialize(self._backbone()))
         backbone = None
@@ -91,7 +89,8 @@ class ColdStart:
             )
         if not parallel.is_leader():
             return Start(None, backbone)
-        found = np.load(embedded)
+        with np.load(embedded) as stored:
+            found = stored["embeddings"]
         return Start(unit_rows(found) if self._settings.normalise else found, backbone)
 
     @functools.cached_property

@@ -18,11 +18,11 @@ from al_jax.experiment.cold_start import ColdStart
 from al_jax.experiment.history import History
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.oracle import HiddenLabels, grade, grade_pseudo_labels
-from al_jax.experiment.plan import Round, plan, query_seed, strategy_needs
+from al_jax.experiment.plan import Round, plan
+from al_jax.experiment.query import pick, scoring_seed, strategy_needs
 from al_jax.experiment.saver import Saver
 from al_jax.experiment.workdir import Manifest, Workdir
 from al_jax.learners import make_learner
-from al_jax.selection import select
 
 log = logging.getLogger(__name__)
 
@@ -82,22 +82,24 @@ class Experiment:
                 "Restore them, or start again in a new work directory."
             )
         else:
-            # Only the leader picks, and the random strategy reads no more than the length.
+            evidence, backbone = self._before_any_label()
             rows = np.arange(len(self.dataset.pool))
-            embeddings: Any = rows
-            backbone = None
-            if self.cold_start:
-                folders = self.workdir.pretraining, self.workdir.tensorboard / "pretraining"
-                embeddings, backbone = self.cold_start.run(*folders, self.checkpoint_seconds)
-                self.cold_start = None  # Frees its device memory.
-            elif self.config.is_frozen:
-                needs = frozenset({"embeddings"})
-                embeddings = self.learner.score(self.dataset.pool, needs)["embeddings"]
-            self._pick(self.config.initial, self.config.budgets[0], rows, embeddings=embeddings)
+            self._pick(self.config.initial, self.config.budgets[0], rows, evidence)
             self.learner.initialise(backbone)
             self.saver.save()
             self.saver.wait()
         self._write_results()
+
+    def _before_any_label(self) -> tuple[dict, dict | None]:
+        """The evidence for the first picks, and any backbone for the learner to begin from."""
+        if self.config.is_frozen:
+            return self.learner.score(self.dataset.pool, frozenset({"embeddings"})), None
+        if not self.cold_start:
+            return {}, None
+        folders = self.workdir.pretraining, self.workdir.tensorboard / "pretraining"
+        embeddings, backbone = self.cold_start.run(*folders, self.checkpoint_seconds)
+        self.cold_start = None  # Frees its device memory.
+        return {"embeddings": embeddings}, backbone
 
     def _run_round(self, current: Round) -> None:
         evaluations = current.evaluates_at(self.config.eval_every)
@@ -114,35 +116,23 @@ class Experiment:
 
     def _query(self, budget: int) -> None:
         rows, guesses = self.learner.recent_guesses()
-        evidence: dict[str, Any] = {"embeddings": None, "probabilities": guesses}
-        candidates = np.isin(rows, self.history.selected, invert=True).sum()
-        if self.needs != {"probabilities"} or candidates < budget:
-            pool, rows = self.dataset.pool, np.arange(len(self.dataset.pool))
-            evidence = {"embeddings": None if self.needs else rows}
+        evidence, selected = {"probabilities": guesses}, self.history.selected
+        if self.needs != {"probabilities"} or np.isin(rows, selected, invert=True).sum() < budget:
+            pool, seed = self.dataset.pool, scoring_seed(self.config, len(selected))
+            rows, evidence = np.arange(len(pool)), {}
             if self.needs:
                 with scoring("Scoring", len(pool), self.saver) as on_batch:
-                    evidence |= self.learner.score(pool, self.needs, self._seed(0), on_batch)
-        self._pick(self.config.strategy, budget, rows, **evidence)
+                    evidence = self.learner.score(pool, self.needs, seed, on_batch)
+        self._pick(self.config.strategy, budget, rows, evidence)
         self._tell_labels()
         if not self.config.query_every:
             self.saver.save()
 
-    def _pick(self, strategy: str, budget: int, rows: np.ndarray, **evidence: Any) -> None:
-        """Adds `budget` of the pool's `rows`, of which `evidence` speaks, to the selected."""
-        picks = parallel.from_leader(
-            lambda: select(
-                budget=budget,
-                strategy=strategy,
-                labelled=np.flatnonzero(np.isin(rows, self.history.selected)),
-                temperature=self.config.temperature,
-                seed=self._seed(1),
-                **evidence,
-            )
+    def _pick(self, strategy: str, budget: int, rows: np.ndarray, evidence: dict) -> None:
+        selected = self.history.selected
+        selected += parallel.from_leader(
+            lambda: pick(self.config, strategy, budget, rows, evidence, selected, len(selected))
         )
-        self.history.selected += rows[picks].tolist()
-
-    def _seed(self, purpose: int) -> int:
-        return query_seed(self.config, len(self.history.selected), purpose)
 
     def _tell_labels(self) -> None:
         rows = np.array(self.history.selected)

@@ -2,11 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from al_jax.config import Config
-from al_jax.errors import UserError
-from al_jax.selection import find_strategy
 
 
 class Stage(NamedTuple):
@@ -39,24 +35,3 @@ def plan(config: Config) -> list[Round]:
         stages = [Stage(labels + budget * n // queries, start + gap * n) for n in range(1, queries)]
         rounds.append(Round(start, [*stages, Stage(labels + budget, start + steps)]))
     return rounds
-
-
-def strategy_needs(config: Config) -> tuple[frozenset[str], frozenset[str]]:
-    """What the cold start and the later queries read. Refuses what the learner cannot give."""
-    initial, later = find_strategy(config.initial).needs, find_strategy(config.strategy).reads
-    if unavailable := initial - {"embeddings"}:
-        raise UserError(
-            f"initial={config.initial} needs {' and '.join(sorted(unavailable))} from a "
-            "trained classifier, and a cold start has none. Try maxherding, kmeans++ or random."
-        )
-    if config.is_frozen and "variances" in later:
-        raise UserError(
-            f"strategy={config.strategy} needs predictions under augmentation, which frozen "
-            "embeddings cannot give. Try another strategy, or --config=finetune."
-        )
-    return initial, later
-
-
-def query_seed(config: Config, labels: int, purpose: int) -> int:
-    """For the query that follows this many labels: 0 scores the pool, and 1 picks."""
-    return int(np.random.SeedSequence((config.seed, labels, 1 + purpose)).generate_state(1)[0])

@@ -17,7 +17,7 @@ from al_jax.labels.classes import SKIP
 from al_jax.labels.store import Answer, Labels
 from al_jax.project.pool import Pool
 from al_jax.project.project import Project
-from al_jax.selection.neighbours import most_similar
+from al_jax.vectors import most_similar
 
 NEIGHBOURS = 8
 # For this long, the images that one tab holds are kept from the others.

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from al_jax import progress
+from al_jax import progress, tsne
 from al_jax.config import Config
 from al_jax.data.images import Images
 from al_jax.errors import Interrupted, UserError
@@ -105,14 +105,8 @@ def _lesson(student: Student, queue: list[int]) -> Lesson:
 
 def _map(looks: np.ndarray, send: Send) -> None:
     """Places the first rows, which are in no particular order, in the unit square."""
-    from sklearn.manifold import TSNE
-
-    sample = looks[:MAPPED]
-    if min(sample.shape) < 4:
-        return
-    layout = TSNE(perplexity=min(30, (len(sample) - 1) / 3), max_iter=500, random_state=0)
-    places = layout.fit_transform(sample)
-    send("places", (places - places.min(axis=0)) / np.maximum(np.ptp(places, axis=0), 1e-9))
+    if tsne.can_map(sample := looks[:MAPPED]):
+        send("places", tsne.places(sample))
 
 
 def _end_with_parent() -> None:

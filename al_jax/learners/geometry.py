@@ -1,6 +1,5 @@
 """What the unlabelled pool teaches: a metric, and embeddings smoothed over a neighbour graph."""
 
-import io
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -10,8 +9,8 @@ from scipy import sparse
 from al_jax import parallel
 from al_jax.config import Graph
 from al_jax.data.images import fingerprint
-from al_jax.files import cache_folder, content_key, write_atomically
-from al_jax.selection.neighbours import nearest, unit_rows
+from al_jax.files import cache_folder, content_key, write_arrays
+from al_jax.vectors import nearest, unit_rows
 
 # Raise this when the result changes, so that older caches are not used.
 VERSION = 1
@@ -38,8 +37,7 @@ def learn(points: np.ndarray, settings: Graph) -> Geometry:
         with np.load(path) as stored:
             return Geometry(**stored)
     found = _learn(points, settings)
-    np.savez(file := io.BytesIO(), *(), **found._asdict())
-    write_atomically(path, file.getvalue())
+    write_arrays(path, found._asdict())
     return found
 
 

@@ -10,7 +10,7 @@ from al_jax.config import Config
 from al_jax.data.images import Images
 from al_jax.learners import geometry, head
 from al_jax.learners.base import Burst
-from al_jax.selection.neighbours import unit_rows
+from al_jax.vectors import unit_rows
 
 
 class _Space:

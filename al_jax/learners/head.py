@@ -14,7 +14,7 @@ from al_jax.data.images import Images
 from al_jax.errors import UserError
 from al_jax.learners import calibration
 from al_jax.learners.geometry import Geometry
-from al_jax.selection.neighbours import unit_rows
+from al_jax.vectors import unit_rows
 
 SMOOTHED_SHARE, RIDGE, SHRINKAGE = 0.3, 0.05, 0.5
 # The kernel term's weight in logits, and the labels a class at which it reaches half of that.

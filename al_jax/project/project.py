@@ -15,7 +15,7 @@ from al_jax.data import decoded, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.experiment.plan import strategy_needs
+from al_jax.experiment.query import strategy_needs
 from al_jax.experiment.workdir import Workdir, as_json
 from al_jax.files import write_json
 from al_jax.labels import intake, reading

@@ -8,14 +8,13 @@ import numpy as np
 
 from al_jax.classifier import Classifier
 from al_jax.errors import UserError, unknown
-from al_jax.experiment.plan import query_seed
+from al_jax.experiment.query import pick, scoring_seed
 from al_jax.labels import audit, classes
 from al_jax.learners.base import Learner
 from al_jax.learners.graph import GraphLearner
 from al_jax.progress import progress_bar
 from al_jax.project.project import Project
-from al_jax.selection import select
-from al_jax.selection.neighbours import most_similar, unit_rows
+from al_jax.vectors import most_similar, unit_rows
 
 
 class Student:
@@ -59,7 +58,7 @@ class Student:
 
     def evidence(self, needs: Collection[str]) -> dict[str, np.ndarray]:
         if missing := frozenset(needs).difference(self._scores):
-            seed, learner = query_seed(self.config, len(self.standing.taught), 0), self.learner
+            seed, learner = scoring_seed(self.config, len(self.standing.taught)), self.learner
             with progress_bar("Scoring", len(self.pool), "image", delay=2) as bar:
                 self._scores |= learner.score(self.pool.images, missing, seed, bar.update)
         return {name: self._scores[name] for name in needs}
@@ -73,28 +72,18 @@ class Student:
         config, standing = self.config, self.standing
         rows = np.delete(np.arange(len(self.pool)), list(standing.audit))
         # A skipped image counts as labelled, so that its like is not asked for in its place.
-        answered = np.flatnonzero(np.isin(rows, [*standing.taught, *standing.skipped, *pending]))
-        budget = min(budget, len(rows) - len(answered))
+        answered = [*standing.taught, *standing.skipped, *pending]
+        budget = min(budget, int(np.isin(rows, answered, invert=True).sum()))
         if not budget:
             return []
-        evidence: dict[str, Any] = {"embeddings": None}
-        if self.can_classify and self.project.needs:
-            evidence |= self.evidence(self.project.needs)
-        elif not self.can_classify and self.project.initial_needs:
-            evidence["embeddings"] = self._cold_embeddings()
+        if self.can_classify:
+            strategy, evidence = config.strategy, self.evidence(self.project.needs)
         else:
-            evidence["embeddings"] = np.arange(len(self.pool))  # Only its length is read.
+            strategy = config.initial
+            evidence = {name: self._cold_embeddings() for name in self.project.initial_needs}
         if standing.audit:
-            evidence = {k: None if v is None else v[rows] for k, v in evidence.items()}
-        picks = select(
-            budget=budget,
-            strategy=config.strategy if self.can_classify else config.initial,
-            labelled=answered,
-            temperature=config.temperature,
-            seed=query_seed(config, len(standing.taught), 1),
-            **evidence,
-        )
-        return rows[picks].tolist()
+            evidence = {name: values[rows] for name, values in evidence.items()}
+        return pick(config, strategy, budget, rows, evidence, answered, len(standing.taught))
 
     def audit_queries(self, budget: int) -> list[int]:
         return list(self.pool.next_in_audit(self.standing))[:budget]
@@ -157,9 +146,8 @@ class Student:
 
     def _cold_embeddings(self) -> np.ndarray:
         if self.config.is_frozen:
-            return self._graph_learner().score(self.pool.images, frozenset({"embeddings"}))[
-                "embeddings"
-            ]
+            found = self._graph_learner().score(self.pool.images, frozenset({"embeddings"}))
+            return found["embeddings"]
         if "embeddings" not in self._unsupervised:
             from al_jax.project import training
 

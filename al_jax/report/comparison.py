@@ -98,6 +98,15 @@ def comparisons(runs: list[Run]) -> list[Comparison]:
     return found
 
 
+def by_recipe(runs: list[Run], name: str = "") -> list[Curve]:
+    curves = []
+    for group in grouped(runs, lambda run: run.recipe):
+        manifest = group[0].manifest
+        settings = settings_of(manifest.config) | {"planned_steps": manifest.planned_steps}
+        curves.append(Curve(group, settings, name))
+    return curves
+
+
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     groups = collections.defaultdict(list)
     for item in items:
@@ -117,12 +126,7 @@ def shown(name: str, value: Any) -> str:
 
 
 def _curves(runs: list[Run]) -> list[Curve]:
-    recipes = [
-        Curve(group, settings_of(m.config) | {"planned_steps": m.planned_steps})
-        for group in grouped(runs, lambda run: run.recipe)
-        for m in [group[0].manifest]
-    ]
-    curves = _joined_by_label_count(recipes)
+    curves = _joined_by_label_count(by_recipe(runs))
     for alike in grouped(curves, lambda curve: tuple(curve.settings[key] for key in IDENTITY)):
         _name(alike, len({curve.settings["model"] for curve in curves}) > 1)
     return sorted(curves, key=lambda curve: curve.name)

@@ -5,6 +5,7 @@ import dataclasses
 import logging
 import warnings
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import jinja2
@@ -12,9 +13,10 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
+from al_jax import parallel, tsne
 from al_jax.errors import UserError
 from al_jax.progress import progress_bar
-from al_jax.report import figures, latex, spreadsheets, tables, tsne
+from al_jax.report import figures, latex, spreadsheets, tables
 from al_jax.report.comparison import Comparison
 from al_jax.report.pictures import MOST_PICKS, Pictures, Sheet
 from al_jax.report.published import published
@@ -112,10 +114,21 @@ def _add_pictures(section: Section, moved_to: str | None) -> None:
                 log.warning("No t-SNE for %s. %s", run.name, error)
                 section.not_pictured.append(f"No t-SNE for {curve.name}: its network is missing.")
             bar.update()
-    features = {title: found for title, found in features.items() if tsne.can_map(found)}
-    maps = dict(zip(features, tsne.maps(list(features.values())), strict=True))
     names = section.comparison.first_run.manifest.classes
-    section.add("tsne", figures.representations(maps, pictures.mapped_labels, names))
+    section.add("tsne", figures.representations(_maps(features), pictures.mapped_labels, names))
+
+
+def _maps(features: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    titles, maps = [title for title in features if tsne.can_map(features[title])], {}
+    with (
+        ThreadPoolExecutor(parallel.cores()) as pool,
+        progress_bar("t-SNE", len(titles), "map", delay=2) as bar,
+    ):
+        pending = {title: pool.submit(tsne.places, features[title]) for title in titles}
+        for title, places in pending.items():
+            maps[title] = places.result()
+            bar.update()
+    return maps
 
 
 def _page(sections: list[Section], left_out: dict[str, str]) -> bytes:

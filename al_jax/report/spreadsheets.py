@@ -6,7 +6,7 @@ from typing import Any
 
 from al_jax.labels import csv_files
 from al_jax.report import statistics
-from al_jax.report.comparison import Comparison, Curve, grouped, settings_of
+from al_jax.report.comparison import Comparison, Curve, by_recipe
 
 
 def files(comparisons: list[Comparison]) -> dict[str, bytes]:
@@ -50,8 +50,8 @@ def _pairs(comparison: Comparison) -> Iterator[tuple]:
 def _recipes(comparison: Comparison) -> Iterator[tuple[str, Curve]]:
     """Each recipe with all its rounds, also where a curve joins several."""
     for curve in comparison.curves:
-        for runs in grouped(curve.runs, lambda run: run.recipe):
-            yield runs[0].recipe, Curve(runs, settings_of(runs[0].manifest.config), curve.name)
+        for recipe in by_recipe(curve.runs, curve.name):
+            yield recipe.runs[0].recipe, recipe
 
 
 def _cell(value: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from al_jax.report import statistics
 from al_jax.report.comparison import IDENTITY, Comparison, Curve, grouped, shown
 from al_jax.report.published import STATISTIC, Published
+from al_jax.report.runs import Run
 from al_jax.report.statistics import Mean
 
 NOTHING = "–"
@@ -100,14 +101,9 @@ def recipes(comparison: Comparison) -> Table:
     rows = []
     for curve in comparison.curves:
         for runs in grouped(curve.runs, lambda run: run.recipe):
-            total = len(runs[0].manifest.config.budgets)
-            seeds = (
-                str(run.seed) + f" (unfinished: {len(run.rounds)} of {total} rounds)" * pending
-                for run in runs
-                for pending in [not run.is_finished]
-            )
+            seeds = ", ".join(map(_progress, runs))
             unusual = ", ".join(_unusual(curve, comparison.curves))
-            rows.append([curve.name, runs[0].recipe, ", ".join(seeds), unusual or NOTHING])
+            rows.append([curve.name, runs[0].recipe, seeds, unusual or NOTHING])
     return Table(
         "Recipes",
         "Runs of one recipe differ only in their seed. The last column has every further setting "
@@ -116,6 +112,11 @@ def recipes(comparison: Comparison) -> Table:
         rows,
         (0, 1, 2, 3),
     )
+
+
+def _progress(run: Run) -> str:
+    done = f"{len(run.rounds)} of {len(run.manifest.config.budgets)} rounds"
+    return str(run.seed) if run.is_finished else f"{run.seed} (unfinished: {done})"
 
 
 def _unusual(curve: Curve, curves: list[Curve]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Nearest neighbours by inner product, a block of rows at a time."""
+"""Unit vectors, and their nearest neighbours by inner product."""
 
 from collections.abc import Sequence
 
