@@ -165,7 +165,7 @@ def test_activematch_runs_make_its_table_beside_the_published_figures(tmp_path):
     assert table.header[2:] == ["50 labels", "100 labels", "200 labels"]
     assert [[row[0], *row[2:]] for row in table.rows] == [
         ["activematch, random → margin", "50.00", "60.00", "70.00"],
-        ["activematch, random → margin, contrast.weight=0.0", "–", "–", "65.00"],
+        ["activematch, random → margin, contrast.weight=0", "–", "–", "65.00"],
         ["activematch, random → random", "–", "55.00", "–"],
     ]
     assert tables.against_random(comparison).rows[0][2:] == ["–", "+5.00", "–"]
@@ -184,7 +184,7 @@ def test_a_shortened_reproduction_is_marked_with_its_departures(tmp_path):
     first = tables.against_papers(published(cifar)).rows[0]
     assert first == ["Buchert et al.", "proposed", "150", "87.90", "15.00", "1", "steps=9000"]
     lines = figures.accuracy(cifar, published(cifar)).axes[0].lines
-    stars = {tuple(line.get_xydata()[0]) for line in lines if line.get_marker() == "*"}
+    stars = {tuple(xy) for line in lines if line.get_marker() == "*" for xy in line.get_xydata()}
     assert {(150, 87.9), (1000, 92.81), (1000, 92.34)} <= stars
 
 

@@ -92,8 +92,8 @@ def comparisons(runs: list[Run]) -> list[Comparison]:
     for number, each in enumerate(found):
         each.title = f"{number + 1}. " * (len(found) > 1) + _title(each.first_run)
         each.apart_because = " ".join(
-            f"Kept apart from {other.title}: {_reason(each.first_run, other.first_run)}."
-            for other in found[:number]
+            f"Kept apart from section {place}: {_reason(each.first_run, other.first_run)}."
+            for place, other in enumerate(found[:number], 1)
         )
     return found
 
@@ -122,7 +122,8 @@ def settings_of(config: Config) -> dict[str, Any]:
 
 def shown(name: str, value: Any) -> str:
     """A setting as it is typed after `--config.`."""
-    return f"{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
+    values = value if isinstance(value, tuple) else (value,)
+    return f"{name}=" + ",".join(f"{v:g}" if isinstance(v, float) else str(v) for v in values)
 
 
 def _curves(runs: list[Run]) -> list[Curve]:
@@ -196,14 +197,19 @@ def _outside_data(run: Run) -> str:
 
 
 def _title(run: Run) -> str:
-    data = PurePath(run.manifest.config.data.source).name
-    return f"{data}, from {_outside_data(run) or 'scratch'}"
+    return f"{_data(run)}, from {_outside_data(run) or 'scratch'}"
+
+
+def _data(run: Run) -> str:
+    return PurePath(run.manifest.config.data.source).name
 
 
 def _reason(run: Run, other: Run) -> str:
     ours, theirs = (_outside_data(each) or "scratch" for each in (run, other))
     if ours != theirs:
         return f"these runs start from {ours}, and those from {theirs}"
+    if _data(run) != _data(other):
+        return f"the data is different ({_data(run)}, not {_data(other)})"
     settings, others = (settings_of(each.manifest.config) for each in (run, other))
     causes = [shown(k, v) for k, v in settings.items() if k.startswith("data.") and v != others[k]]
     return "the data is different" + f" (here {', '.join(causes)})" * bool(causes)

@@ -56,7 +56,7 @@ def files(
         sections = [_section(each, options) for each in comparisons]
     found = {"index.html": _page(sections, left_out), **spreadsheets.files(comparisons)}
     found["tables.tex"] = "\n".join(
-        ["% These tables need \\usepackage{booktabs}."]
+        [latex.PREAMBLE]
         + [
             latex.table(table, section.comparison.title)
             for section in sections

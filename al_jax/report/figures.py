@@ -27,6 +27,7 @@ STYLE: Any = {
     "legend.fontsize": 8,
 }
 COLOURS = matplotlib.color_sequences["tab10"]
+GREY = "#9ca3af"
 MARKERS = "osD^vPX"
 DASHES = ("-", "--", "-.", ":")
 # More class names than this would run into each other.
@@ -51,16 +52,18 @@ def accuracy(comparison: Comparison, published: list[Published]) -> Figure | Non
     if not comparison.drawn:
         return None
     figure, (axes,) = _panels(1)
+    counts = sorted({*comparison.label_counts, *(each.labels for each in published)})
+    # A run on every label would squeeze all others into a corner, and becomes a level line.
+    is_far = len(counts) > 1 and counts[-1] > 20 * counts[-2]
+    far = counts.pop() if is_far and _stands_alone(comparison, counts[-1]) else None
     for curve in comparison.drawn:
         points = statistics.means(curve)
-        errors = [m.stderr or np.nan for m in points.values()]
-        _bars(axes, comparison, curve, points, errors)
-    for each in published:
-        is_ours = each.curve is not None and bool(each.curve.rounds)
-        colour = _look(comparison, each.curve)["color"] if each.curve and is_ours else "#9ca3af"
-        label = "As published" + ", not run here" * (not is_ours)
-        axes.plot(each.labels, each.percent, "*", color=colour, markersize=10, label=label)
-    counts = sorted({*comparison.label_counts, *(each.labels for each in published)})
+        if far in points:
+            look: Any = _look(comparison, curve) | {"marker": ""}
+            axes.axhline(100 * points[far].value, label=f"{curve.name}, {far:,} labels", **look)
+        else:
+            _bars(axes, comparison, curve, points, [m.stderr or np.nan for m in points.values()])
+    _stars(axes, comparison, published, far)
     _label_axis(axes, counts)
     axes.set(ylabel="Test accuracy, %")
     return _with_legend(figure)
@@ -189,6 +192,25 @@ def _bars(
     axes.plot(list(points), values, label=curve.name, **look)
     reach = 100 * np.array(errors)
     axes.errorbar(list(points), values, reach, fmt="none", ecolor=look["color"], capsize=2, lw=0.8)
+
+
+def _stands_alone(comparison: Comparison, labels: int) -> bool:
+    return all(len(curve.rounds) == 1 for curve in comparison.drawn if labels in curve.rounds)
+
+
+def _stars(axes: Axes, comparison: Comparison, published: list[Published], far: int | None) -> None:
+    """Hollow, since rows that share a start share a figure."""
+    star: Any = {"marker": "*", "markersize": 10, "fillstyle": "none", "linestyle": "none"}
+    for each in sorted(published, key=lambda each: each.curve in comparison.drawn):
+        colour = GREY
+        if each.curve is not None and each.curve.rounds:
+            colour = _look(comparison, each.curve)["color"]
+        if each.labels == far:
+            axes.axhline(each.percent, color=GREY, lw=0.8, label=f"As published, {far:,} labels")
+        else:
+            axes.plot(each.labels, each.percent, color=colour, **star)
+    if published:
+        axes.plot([], [], color="black", label="As published; grey if not run here", **star)
 
 
 def _label_axis(axes: Axes, counts: list[int]) -> None:

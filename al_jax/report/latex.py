@@ -1,7 +1,8 @@
-"""Tables as LaTeX, for a document that loads booktabs."""
+"""Tables as LaTeX, for a document that loads booktabs and graphicx."""
 
 from al_jax.report.tables import Table
 
+PREAMBLE = r"% These tables need \usepackage{booktabs,graphicx}."
 ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -22,13 +23,14 @@ def table(content: Table, subject: str) -> str:
         r"\begin{table}",
         r"  \centering\footnotesize",
         rf"  \caption{{{caption}}}",
+        r"  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"  \begin{{tabular}}{{{columns}}}",
         r"    \toprule",
         row(content.header),
         r"    \midrule",
         *map(row, content.rows),
         r"    \bottomrule",
-        r"  \end{tabular}",
+        r"  \end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

@@ -129,9 +129,10 @@ def _unusual(curve: Curve, curves: list[Curve]) -> list[str]:
 
 
 def _round_targets(comparison: Comparison) -> list[float]:
-    """The four highest round accuracies that some curve reaches."""
+    """The four highest round accuracies that some curve reaches, and that not all start above."""
     values = [m.value for curve in comparison.drawn for m in statistics.means(curve).values()]
-    return [target for target in ROUND_TARGETS if target <= max(values, default=0)][-4:]
+    low, high = min(values, default=0), max(values, default=0)
+    return [target for target in ROUND_TARGETS if low < target <= high][-4:]
 
 
 def _needed(curve: Curve, target: float) -> str:
