@@ -6,7 +6,7 @@ Its aim is 93% in 10 minutes on one H100. docs/results.md has the small-scale me
 each part.
 """
 
-from al_jax.config import Config, Data, FixMatch, Pretrain
+from al_jax.config import Config, Contrast, Data, FixMatch, Pretrain
 
 
 def get_config() -> Config:
@@ -18,7 +18,8 @@ def get_config() -> Config:
         pretrain=Pretrain(method="simclr", steps=12_000, batch_size=512, warm_start=True),
         initial="maxherding",
         method="freematch",
-        strategy="even_herding",
+        contrast=Contrast(weight=1.0),
+        strategy="margin",
         budgets=(20, 15, 15),
         steps=6000,
         finetune_steps=5000,
