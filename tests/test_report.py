@@ -128,6 +128,12 @@ def test_areas_and_labels_needed_match_a_dense_curve(tmp_path, seed):
         assert statistics.labels_to_reach(curve, target) == min(reached, default=None)
 
 
+def test_runs_inside_another_run_are_found(tmp_path):
+    made_up(tmp_path / "digits", [0.5])
+    made_up(tmp_path / "digits/badge/1", [0.5], "seed=1")
+    assert [run.name for run in runs.collect([str(tmp_path)])[0]] == ["digits", "digits/badge/1"]
+
+
 def test_other_data_and_outside_weights_are_kept_apart_with_the_reason(tmp_path):
     made_up(tmp_path / "a", [0.5])
     made_up(tmp_path / "b", [0.6], "data.pool_size=300", data="subset")

@@ -62,11 +62,14 @@ def _search(workdir: Workdir, seen: set[str]) -> Iterator[Workdir]:
     if str(workdir.path) in seen:  # Links may form a cycle.
         return
     seen.add(str(workdir.path))
-    if any(file.exists() for file in (workdir.manifest, workdir.project, workdir.results)):
+    if is_run := any(
+        file.exists() for file in (workdir.manifest, workdir.project, workdir.results)
+    ):
         yield workdir
-        return
+    # A sweep may have put its runs inside another's directory.
+    own = workdir.checkpoints, workdir.pretraining, workdir.rounds, workdir.tensorboard
     for child in workdir.path.iterdir():
-        if child.is_dir():
+        if child.is_dir() and not (is_run and child in own):
             yield from _search(Workdir(str(child)), seen)
 
 
