@@ -253,7 +253,7 @@ def test_a_real_run_is_pictured_in_one_self_contained_page(tmp_path):
 
     shutil.rmtree(tmp_path / "run/rounds")
     page = write(tmp_path / "out", tmp_path / "run")
-    assert "its network is missing" in page
+    assert "Some pictures of run could not be made" in page
     assert "Round 1" in page
 
 

@@ -111,8 +111,8 @@ def _add_pictures(section: Section, moved_to: str | None) -> None:
                 if title not in features:
                     features[title] = pictures.features(run)
             except UserError as error:
-                log.warning("No t-SNE for %s. %s", run.name, error)
-                section.not_pictured.append(f"No t-SNE for {curve.name}: its network is missing.")
+                log.warning("Pictures of %s are missing. %s", run.name, error)
+                section.not_pictured.append(f"Some pictures of {run.name} could not be made.")
             bar.update()
     names = section.comparison.first_run.manifest.classes
     section.add("tsne", figures.representations(_maps(features), pictures.mapped_labels, names))

@@ -84,7 +84,8 @@ def against_random(comparison: Comparison) -> Figure | None:
     axes.axhline(0, color="black", linewidth=0.8)
     for edge in range(1, len(counts)):
         axes.axvline(edge - 0.5, color="#e5e7eb", linewidth=0.8)
-    axes.set_xticks(range(len(counts)), [f"{n:,}" for n in counts])
+    named = slice(None, None, -(-len(counts) // 10))
+    axes.set_xticks(range(len(counts))[named], [f"{n:,}" for n in counts[named]])
     axes.set(
         xlabel="Labels", ylabel="Difference from random, points", xlim=(-0.5, len(counts) - 0.5)
     )

@@ -58,6 +58,8 @@ class Pictures:
             return []
         dataset, found, sheets = self._dataset, set(), []
         for each in run.rounds:
+            if strange := [id for id in each["selected"] if str(id) not in self._rows]:
+                raise UserError(f"{run.workdir.results} names {strange[0]}, which the pool lacks.")
             rows = [self._rows[str(id)] for id in each["selected"]]
             found |= {*dataset.pool_labels[rows]}
             tiles: dict[str, list[Tile]] = {}

@@ -89,9 +89,13 @@ def _rounds(workdir: Workdir) -> list[Round]:
     try:
         rounds = json.loads(workdir.results.read_bytes())["rounds"]
         for each in rounds:
-            numbers = (each[key] for key in ("labels", "step", "accuracy", "median_accuracy"))
+            numbers = (
+                each[key] for key in ("round", "labels", "step", "accuracy", "median_accuracy")
+            )
+            if not isinstance(each["selected"], list):
+                raise TypeError("its picks are no list")
             if not all(number >= 0 for number in (*numbers, *each["class_accuracy"].values())):
                 raise ValueError("it has a negative or undefined number")
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{workdir.results} is damaged: {error}.") from None
     return rounds
