@@ -153,7 +153,7 @@ def test_a_baseline_differs_only_in_how_it_picks(tmp_path):
     (comparison,) = compared(tmp_path)
     found = {c.name: getattr(comparison.baseline(c), "name", None) for c in comparison.curves}
     assert found == {
-        "mixmatch, kmeans++ → consistency_embedding, steps=500": "mixmatch, random → random",
+        "mixmatch, kmeans++ → consistency_embedding": "mixmatch, random → random",
         "mixmatch, kmeans++ → consistency_embedding, steps=900": None,
         "mixmatch, random → random": None,
         "supervised, random → random": None,

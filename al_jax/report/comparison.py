@@ -120,6 +120,13 @@ def settings_of(config: Config) -> dict[str, Any]:
     return found | {name: _short(found[name]) for name in ("weights", "pretrain.weights")}
 
 
+def majority(curves: list[Curve]) -> dict[str, Any]:
+    """The value of each setting on which more than half of the curves that have it agree."""
+    votes = collections.Counter(pair for curve in curves for pair in curve.settings.items())
+    voters = collections.Counter(name for curve in curves for name in curve.settings)
+    return {name: value for (name, value), count in votes.items() if 2 * count > voters[name]}
+
+
 def shown(name: str, value: Any) -> str:
     """A setting as it is typed after `--config.`."""
     values = value if isinstance(value, tuple) else (value,)
@@ -129,7 +136,7 @@ def shown(name: str, value: Any) -> str:
 def _curves(runs: list[Run]) -> list[Curve]:
     curves = _joined_by_label_count(by_recipe(runs))
     for alike in grouped(curves, lambda curve: tuple(curve.settings[key] for key in IDENTITY)):
-        _name(alike, len({curve.settings["model"] for curve in curves}) > 1)
+        _name(alike, curves)
     return sorted(curves, key=lambda curve: curve.name)
 
 
@@ -155,11 +162,14 @@ def _joined_by_label_count(recipes: list[Curve]) -> list[Curve]:
     return curves
 
 
-def _name(curves: list[Curve], with_model: bool) -> None:
+def _name(curves: list[Curve], everyone: list[Curve]) -> None:
     """Names curves of one method and strategy by the fewest further settings that they need."""
     method, initial, strategy = (curves[0].settings[key] for key in IDENTITY)
-    usual = settings_of(resolve(Config(method=method)))
-    telling = ["model"] * with_model
+    peers = [curve for curve in everyone if curve.settings["method"] == method]
+    unsaid = settings_of(resolve(Config(method=method))) | majority(peers)
+    telling = []
+    if len({curve.settings["model"] for curve in everyone}) > 1:
+        telling, unsaid["model"] = ["model"], None
 
     def kinds(names: list[str]) -> int:
         return len({tuple(curve.settings.get(name) for name in names) for curve in curves})
@@ -171,8 +181,7 @@ def _name(curves: list[Curve], with_model: bool) -> None:
         extras = [
             shown(name, curve.settings[name])
             for name in telling
-            if name in curve.settings
-            and (name == "model" or curve.settings[name] != usual.get(name))
+            if name in curve.settings and curve.settings[name] != unsaid.get(name)
         ]
         curve.name = ", ".join([method, f"{initial} → {strategy}", *extras])
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from al_jax.report import statistics
-from al_jax.report.comparison import IDENTITY, Comparison, Curve, grouped, shown
+from al_jax.report.comparison import IDENTITY, Comparison, Curve, grouped, majority, shown
 from al_jax.report.published import STATISTIC, Published
 from al_jax.report.runs import Run
 from al_jax.report.statistics import Mean
@@ -120,12 +120,9 @@ def _progress(run: Run) -> str:
 
 
 def _unusual(curve: Curve, curves: list[Curve]) -> list[str]:
-    found = []
-    for name, value in curve.settings.items():
-        values = [other.settings[name] for other in curves if name in other.settings]
-        if name not in IDENTITY and 2 * values.count(value) <= len(values):
-            found.append(shown(name, value))
-    return found
+    usual = majority(curves).items()
+    pairs = (pair for pair in curve.settings.items() if pair not in usual)
+    return [shown(name, value) for name, value in pairs if name not in IDENTITY]
 
 
 def _round_targets(comparison: Comparison) -> list[float]:
