@@ -55,9 +55,12 @@ class Start(NamedTuple):
 class ColdStart:
     def __init__(self, config: Config, pool: Images, fingerprint: str) -> None:
         self._recipe = recipe = pretraining_config(config)
-        if config.pretrain.warm_start and recipe.model != config.model:
+        # Weights also set the scale of the inputs, on which both must agree.
+        is_one_network = (recipe.model, recipe.weights) == (config.model, config.weights)
+        if config.pretrain.warm_start and not is_one_network:
             raise UserError(
-                f"pretrain.warm_start needs one network, not {recipe.model} and {config.model}."
+                "pretrain.warm_start needs one network. "
+                "Set model and weights, and not pretrain.model or pretrain.weights."
             )
         devices = parallel.devices_for(recipe.model, recipe.batch_size)
         self._settings, self._fingerprint = config.pretrain, fingerprint

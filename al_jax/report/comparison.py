@@ -198,11 +198,7 @@ def _alike(curve: Curve, other: Curve) -> bool:
 
 
 def _outside_data(run: Run) -> str:
-    config = run.manifest.config
-    if not run.manifest.takes_images:
-        return "given embeddings"
-    start = config.pretrain.weights if config.pretrain.warm_start else ""
-    return _short(start or config.weights)
+    return _short(run.manifest.config.weights) if run.manifest.takes_images else "given embeddings"
 
 
 def _title(run: Run) -> str:
