@@ -45,7 +45,7 @@ activematch_table2)
   configs=("$folder":{500,1000,2000}","{activematch,fixmatch,mixmatch} "$folder:all")
   ;;
 activematch_table3)
-  folder=activematch_cifar10 # It shares two rows' runs with Table 1.
+  folder=activematch_cifar10 # It shares ActiveMatch's own runs with Table 1.
   configs=("$folder":{100,200}","{activematch,no_active_learning,no_supervised_contrast})
   ;;
 diversity_digits)

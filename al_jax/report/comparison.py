@@ -43,6 +43,10 @@ class Curve:
         return {seed: each[field] for seed, each in self.rounds.get(labels, {}).items()}
 
     @property
+    def seeds(self) -> list[int]:
+        return sorted({run.seed for run in self.runs})
+
+    @property
     def longest_recipe(self) -> list[Run]:
         """The runs that have got somewhere, of the recipe with most labels."""
         started = [run for run in self.runs if run.rounds]

@@ -75,10 +75,10 @@ def against_random(comparison: Comparison) -> Figure | None:
     figure, (axes,) = _panels(1)
     counts = comparison.label_counts
     for number, (curve, baseline) in enumerate(pairs):
-        found = {n: statistics.difference(curve.scores(n), baseline.scores(n)) for n in counts}
+        found = statistics.differences(curve, baseline)
         # Side by side, so that the intervals do not hide each other.
         shift = (number - (len(pairs) - 1) / 2) * 0.6 / max(len(pairs), 6)
-        points = {counts.index(n) + shift: m for n, m in found.items() if m}
+        points = {counts.index(n) + shift: m for n, m in found.items()}
         errors = [m.interval[1] - m.value if m.interval else np.nan for m in points.values()]
         _bars(axes, comparison, curve, points, errors, linestyle="none")
     axes.axhline(0, color="black", linewidth=0.8)

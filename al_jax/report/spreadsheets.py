@@ -42,9 +42,8 @@ def _classes(comparison: Comparison) -> Iterator[tuple]:
 
 def _pairs(comparison: Comparison) -> Iterator[tuple]:
     for curve, other in itertools.permutations(comparison.drawn, 2):
-        for labels in curve.rounds:
-            if found := statistics.difference(curve.scores(labels), other.scores(labels)):
-                yield curve.name, other.name, labels, *found, *(found.interval or (None, None))
+        for labels, found in statistics.differences(curve, other).items():
+            yield curve.name, other.name, labels, *found, *(found.interval or (None, None))
 
 
 def _recipes(comparison: Comparison) -> Iterator[tuple[str, Curve]]:

@@ -37,6 +37,12 @@ def difference(ours: Mapping[int, float], theirs: Mapping[int, float]) -> Mean |
     return mean(ours[seed] - theirs[seed] for seed in ours if seed in theirs)
 
 
+def differences(curve: Curve, other: Curve) -> dict[int, Mean]:
+    """By label count, where they share a seed."""
+    found = {n: difference(curve.scores(n), other.scores(n)) for n in curve.rounds}
+    return {labels: each for labels, each in found.items() if each}
+
+
 def means(curve: Curve, field: str = "accuracy") -> dict[int, Mean]:
     found = {labels: mean(curve.scores(labels, field).values()) for labels in curve.rounds}
     return {labels: each for labels, each in found.items() if each}
@@ -54,7 +60,7 @@ def shared_range(curves: list[Curve]) -> tuple[int, int] | None:
 def areas(curve: Curve, low: int, high: int) -> dict[int, float]:
     """For each seed that spans the range, the area under its straight-line curve over the width."""
     found = {}
-    for seed in sorted({run.seed for run in curve.runs}):
+    for seed in curve.seeds:
         counts = [labels for labels, seeds in curve.rounds.items() if seed in seeds]
         if counts and counts[0] <= low and high <= counts[-1]:
             grid = np.unique(np.clip(counts, low, high))

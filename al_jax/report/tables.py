@@ -1,7 +1,7 @@
 """The tables of a comparison, as text that the page and LaTeX both set."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from al_jax.report import statistics
 from al_jax.report.comparison import IDENTITY, Comparison, Curve, grouped, majority, shown
@@ -24,7 +24,7 @@ class Table(NamedTuple):
 def accuracy(comparison: Comparison) -> Table:
     counts, rows = comparison.label_counts, []
     for curve in comparison.drawn:
-        found, seeds = statistics.means(curve), _seeds(curve)
+        found, seeds = statistics.means(curve), len(curve.seeds)
         rows.append([curve.name, str(seeds), *(_percent(found.get(n), seeds) for n in counts)])
     return Table(
         "Accuracy",
@@ -56,8 +56,8 @@ def against_random(comparison: Comparison) -> Table:
     counts, rows = comparison.label_counts, []
     for curve in comparison.drawn:
         if baseline := comparison.baseline(curve):
-            found = (statistics.difference(curve.scores(n), baseline.scores(n)) for n in counts)
-            rows.append([curve.name, baseline.name, *(_signed(m, _seeds(curve)) for m in found)])
+            found = map(statistics.differences(curve, baseline).get, counts)
+            rows.append([curve.name, baseline.name, *(_signed(m, len(curve.seeds)) for m in found)])
     return Table(
         "Difference from random picks",
         "Points of accuracy, paired by seed, with Student's 95% interval. * marks an interval that "
@@ -79,8 +79,8 @@ def efficiency(comparison: Comparison, targets: Sequence[float]) -> Table:
         rows.append(
             [
                 curve.name,
-                _percent(statistics.mean(areas.values()), _seeds(curve)),
-                _signed(statistics.difference(areas, theirs), _seeds(curve)),
+                _percent(statistics.mean(areas.values()), len(curve.seeds)),
+                _signed(statistics.difference(areas, theirs), len(curve.seeds)),
                 *(_needed(curve, target) for target in targets),
             ]
         )
@@ -98,11 +98,11 @@ def efficiency(comparison: Comparison, targets: Sequence[float]) -> Table:
 
 
 def recipes(comparison: Comparison) -> Table:
-    rows = []
+    usual, rows = majority(comparison.curves), []
     for curve in comparison.curves:
+        unusual = ", ".join(_unusual(curve, usual))
         for runs in grouped(curve.runs, lambda run: run.recipe):
             seeds = ", ".join(map(_progress, runs))
-            unusual = ", ".join(_unusual(curve, comparison.curves))
             rows.append([curve.name, runs[0].recipe, seeds, unusual or NOTHING])
     return Table(
         "Recipes",
@@ -119,9 +119,8 @@ def _progress(run: Run) -> str:
     return str(run.seed) if run.is_finished else f"{run.seed} (unfinished: {done})"
 
 
-def _unusual(curve: Curve, curves: list[Curve]) -> list[str]:
-    usual = majority(curves).items()
-    pairs = (pair for pair in curve.settings.items() if pair not in usual)
+def _unusual(curve: Curve, usual: dict[str, Any]) -> list[str]:
+    pairs = (pair for pair in curve.settings.items() if pair not in usual.items())
     return [shown(name, value) for name, value in pairs if name not in IDENTITY]
 
 
@@ -137,10 +136,6 @@ def _needed(curve: Curve, target: float) -> str:
     if labels is None:
         return f"> {max(curve.rounds):,}"
     return "≤ " * (labels == min(curve.rounds)) + f"{labels:,}"
-
-
-def _seeds(curve: Curve) -> int:
-    return len({run.seed for run in curve.runs})
 
 
 def _percent(found: Mean | None, seeds: int) -> str:
