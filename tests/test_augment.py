@@ -1,11 +1,12 @@
 import colorsys
+import re
 
 import jax
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance, ImageOps
 
-from al_jax.augment import contrastive_view, strong_view, weak_view
+from al_jax.augment import contrastive_view, indexing, strong_view, weak_view
 from al_jax.augment.colour import shift_hue
 from al_jax.augment.randaugment import OPERATIONS, apply_operation
 from al_jax.config import Augment, Views
@@ -99,3 +100,24 @@ def test_hue_shift_matches_colorsys():
     hsv = [colorsys.rgb_to_hsv(*map(float, colour)) for colour in colours]
     expected = [colorsys.hsv_to_rgb((h - 0.15) % 1, s, v) for h, s, v in hsv]
     np.testing.assert_allclose(shift_hue(colours, -0.15), expected, atol=1e-2)
+
+
+@pytest.mark.parametrize(("settings", "tolerance"), [(Augment(), 0), (Augment(rotate=20), 0.01)])
+def test_a_tpus_products_give_the_same_views_as_indexing(photos, monkeypatch, settings, tolerance):
+    view, image = weak_view if tolerance else strong_view, photos[3, :, :24]
+    expected = views(view, image, 200, settings)
+    monkeypatch.setattr(indexing, "_either", lambda by_index, by_products: by_products())
+    np.testing.assert_allclose(views(view, image, 200, settings), expected, atol=tolerance)
+
+
+@pytest.mark.parametrize("settings", [Augment(), Augment(rotate=20)])
+def test_a_tpu_gathers_and_scatters_no_pixels(photos, settings):
+    batch = jax.jit(jax.vmap(lambda key, image: strong_view(key, image, settings)))
+    keys = jax.random.split(jax.random.key(0), len(photos))
+
+    def indexing_operations(platform):
+        code = jax.export.export(batch, platforms=[platform])(keys, photos).mlir_module()
+        return re.findall(r"stablehlo\.(?:gather|scatter)", code)
+
+    assert indexing_operations("cuda")
+    assert not indexing_operations("tpu")

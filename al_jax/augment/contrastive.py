@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from al_jax.augment.colour import blend, grey, shift_hue
+from al_jax.augment.indexing import bilinear_weights
 from al_jax.config import Views
 
 CROP_ATTEMPTS = 10
@@ -46,9 +47,7 @@ def _crop_sides(draws: jax.Array, min_area: float) -> tuple[jax.Array, jax.Array
 
 def _resampler(size: int, start: jax.Array, fraction: jax.Array) -> jax.Array:
     """The matrix that stretches a part of one axis to its full length, bilinearly."""
-    positions = jnp.arange(size)
-    source = jnp.clip(start * size + (positions + 0.5) * fraction - 0.5, 0, size - 1)
-    return jnp.maximum(1 - jnp.abs(source[:, None] - positions), 0)
+    return bilinear_weights(start * size + (jnp.arange(size) + 0.5) * fraction - 0.5, size)
 
 
 def _blur(size: int, sigma: jax.Array) -> jax.Array:

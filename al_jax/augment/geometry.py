@@ -2,8 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.ndimage import map_coordinates
 
+from al_jax.augment import indexing
 from al_jax.config import Augment
 
 
@@ -16,14 +16,7 @@ def weak_view(key: jax.Array, image: jax.Array, settings: Augment) -> jax.Array:
     rows = _shifted_positions(image.shape[0], draws[0], settings.shift)
     columns = _shifted_positions(image.shape[1], draws[1], settings.shift)
     columns = jnp.where(mirrored, columns[::-1], columns)
-    return pixels_at(image, rows[:, None], columns).astype(jnp.float32)
-
-
-def pixels_at(image: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    """One flat gather, which compiles to faster code than indexing two axes."""
-    height, width, channels = image.shape
-    flat = image.reshape(height * width, channels)
-    return jnp.take(flat, rows * width + columns, axis=0, mode="clip")
+    return indexing.crop(image, rows, columns).astype(jnp.float32)
 
 
 def _shifted_positions(size: int, draw: jax.Array, shift: float) -> jax.Array:
@@ -41,8 +34,4 @@ def _warp(image: jax.Array, draws: list[jax.Array], settings: Augment) -> jax.Ar
     x = jnp.arange(width) - (width - 1) / 2
     rows = cos * y + sin * x + (height - 1) / 2 + down * settings.shift * height
     columns = cos * x - sin * y + (width - 1) / 2 + right * settings.shift * width
-
-    def sample(channel: jax.Array) -> jax.Array:
-        return map_coordinates(channel, [rows, columns], order=1, mode="nearest")
-
-    return jax.vmap(sample, in_axes=2, out_axes=2)(image.astype(jnp.float32))
+    return indexing.interpolated_pixels(image, rows, columns)

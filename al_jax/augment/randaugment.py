@@ -7,8 +7,9 @@ of parameters for three shared stages: one affine warp, one look-up table and on
 import jax
 import jax.numpy as jnp
 
+from al_jax.augment import indexing
 from al_jax.augment.colour import blend, grey
-from al_jax.augment.geometry import pixels_at, weak_view
+from al_jax.augment.geometry import weak_view
 from al_jax.config import Augment
 
 OPERATIONS = (
@@ -37,9 +38,7 @@ def apply_operation(
     """Applies OPERATIONS[operation] to a uint8 image as Pillow would. Magnitudes run to 10."""
     chosen = {name: operation == index for index, name in enumerate(OPERATIONS)}
     table = _table(image, chosen, magnitude)
-    warped = _warp(image, chosen, sign * magnitude)
-    channel_starts = 256 * jnp.arange(image.shape[-1])
-    mapped = jnp.take(table.ravel(), warped + channel_starts, mode="clip")
+    mapped = indexing.look_up(table, _warp(image, chosen, sign * magnitude))
     base, factor = _blend_towards(image.astype(jnp.float32), chosen, magnitude)
     return blend(base, mapped.astype(jnp.float32), factor).astype(jnp.uint8)
 
@@ -54,16 +53,14 @@ def _warp(image: jax.Array, chosen: dict[str, jax.Array], amount: jax.Array) -> 
     step = 0.03 * amount
     columns += chosen["shear_x"] * step * y + chosen["translate_x"] * jnp.trunc(step * width)
     rows += chosen["shear_y"] * step * x + chosen["translate_y"] * jnp.trunc(step * height)
-    inside = (rows >= 0) & (rows < height) & (columns >= 0) & (columns < width)
-    pixels = pixels_at(image, rows.astype(jnp.int32), columns.astype(jnp.int32))
-    return jnp.where(inside[..., None], pixels, 0).astype(jnp.int32)
+    rows, columns = jnp.floor(rows).astype(jnp.int32), jnp.floor(columns).astype(jnp.int32)
+    return indexing.nearest_pixels(image, rows, columns)
 
 
 def _table(image: jax.Array, chosen: dict[str, jax.Array], magnitude: jax.Array) -> jax.Array:
     """The new value of each of the 256 levels, per channel: [C, 256]."""
     levels = jnp.arange(256)
-    channels = image.reshape(-1, image.shape[-1]).T.astype(jnp.int32)
-    counts = jax.vmap(lambda values: jnp.bincount(values, length=256))(channels)
+    counts = indexing.histogram(image)
     darkest = jnp.where(counts > 0, levels, 255).min(axis=1, keepdims=True)
     brightest = jnp.where(counts > 0, levels, 0).max(axis=1, keepdims=True)
 
