@@ -83,6 +83,14 @@ class FixMatch:
 
 
 @dataclass(slots=True)
+class Balance:
+    """For labels that are few and uneven. A project turns both on, and an experiment neither."""
+
+    batches: bool | None = None
+    alignment: float | None = number(None, 0, 1)
+
+
+@dataclass(slots=True)
 class Contrast:
     warmup: float = number(0.75, 0, 0.99)
     warmup_weight: float | None = number(None, 0)
@@ -147,6 +155,7 @@ class Config:
     augment: Augment = field(default_factory=Augment)
     mixmatch: MixMatch = field(default_factory=MixMatch)
     fixmatch: FixMatch = field(default_factory=FixMatch)
+    balance: Balance = field(default_factory=Balance)
     contrast: Contrast = field(default_factory=Contrast)
     pretrain: Pretrain = field(default_factory=Pretrain)
     graph: Graph = field(default_factory=Graph)
@@ -205,8 +214,9 @@ def validate(config: Config) -> None:
 
 
 def _check(name: str, value: Any, declared: dataclasses.Field) -> None:
-    if declared.type in (str, bool) and not isinstance(value, declared.type):
-        raise UserError(f"{name} takes a {declared.type.__name__}, not {value!r}.")
+    for kind in (str, bool):
+        if declared.type in (kind, kind | None) and not isinstance(value, kind):
+            raise UserError(f"{name} takes a {kind.__name__}, not {value!r}.")
     if "choices" in declared.metadata and value not in declared.metadata["choices"]:
         raise unknown(name, str(value), declared.metadata["choices"])
     if "range" not in declared.metadata:

@@ -3,6 +3,7 @@
 import copy
 import importlib.resources
 import inspect
+import re
 import runpy
 from collections.abc import Sequence
 from pathlib import Path
@@ -21,7 +22,11 @@ def bundled() -> dict[str, Path]:
 
 def load(name: str) -> Config:
     """The result of `get_config` in a bundled config or a file."""
-    location, _, argument = name.partition(":")
+    # A path may hold colons of its own, as after a drive letter.
+    if file := re.fullmatch(r"(.*?\.py)(?::(.*))?", name):
+        location, argument = file.groups("")
+    else:
+        location, _, argument = name.partition(":")
     if not location.endswith(".py") and location not in bundled():
         raise unknown("config", location, bundled())
     path = Path(location) if location.endswith(".py") else bundled()[location]

@@ -1,9 +1,12 @@
-"""Why MixMatch trails supervised training on 20 digits: its weight, or the labels' balance?
+"""What keeps a network from losing whole classes when its labels are few and uneven?
 
-    python -m benchmarks.collapse
+    python -m benchmarks.collapse [LEARNER...]
 
-Accuracy is on the pool's unlabelled images, so the test set stays unseen.
+Each draw has one label of every digit and 15 more at random, from all the pool's images or from a
+pool thinned to 10:1. Accuracy is on the pool's unlabelled images, so the test set stays unseen.
 """
+
+import sys
 
 import numpy as np
 
@@ -12,43 +15,62 @@ from al_jax.commands import process
 from al_jax.config import update
 from al_jax.learners.network import NetworkLearner
 from al_jax.objectives import resolve
+from al_jax.project.project import PROJECT_DEFAULTS
 
-LABELS, SEEDS = 20, 8
+CLASSES, FURTHER_LABELS, DRAWS, STEPS = 10, 15, 6, 500
+# A class is lost if fewer than this share of its images are found.
+LOST_BELOW = 0.2
 LEARNERS = {
-    "supervised": {"method": "supervised"},
-    **{f"mixmatch, weight {w}": {"mixmatch.unlabelled_weight": float(w)} for w in (0, 10, 75)},
+    "supervised": ("digits", {"method": "supervised"}),
+    "mixmatch": ("digits", {}),
+    "mixmatch_batches": ("digits", {"balance.batches": True}),
+    "mixmatch_project": ("digits", PROJECT_DEFAULTS),
+    "mixmatch_full": ("digits", PROJECT_DEFAULTS | {"balance.alignment": 1.0}),
+    "fixmatch": ("activematch_digits:fixmatch", {}),
+    "fixmatch_project": ("activematch_digits:fixmatch", PROJECT_DEFAULTS),
 }
 
 
-def labelled_rows(labels: np.ndarray, seed: int, balanced: bool) -> np.ndarray:
+def long_tailed(labels: np.ndarray) -> np.ndarray:
+    sizes = 140 * 0.1 ** np.linspace(0, 1, CLASSES)
+    kept = [np.flatnonzero(labels == n)[: int(sizes[3 * n % CLASSES])] for n in range(CLASSES)]
+    return np.sort(np.concatenate(kept))
+
+
+def labelled_rows(labels: np.ndarray, seed: int) -> np.ndarray:
     order = np.random.default_rng(seed).permutation(len(labels))
-    if not balanced:
-        return order[:LABELS]
-    return np.concatenate([order[labels[order] == n][: LABELS // 10] for n in range(10)])
+    first = [order[labels[order] == n][0] for n in range(CLASSES)]
+    return np.array([*first, *order[~np.isin(order, first)][-FURTHER_LABELS:]])
 
 
-def accuracy(learner: NetworkLearner, labels: np.ndarray, rows: np.ndarray) -> float:
+def outcome(learner: NetworkLearner, labels: np.ndarray, rows: np.ndarray) -> tuple[float, int]:
+    """The accuracy in percent, and how many classes were lost."""
     learner.initialise()
     learner.set_labels(rows, labels[rows])
-    for _ in learner.train(learner.config.steps):
-        pass
+    list(learner.train(STEPS))
     found = learner.score(learner.pool, frozenset({"probabilities"}))["probabilities"]
-    return np.delete(found.argmax(axis=1) == labels, rows).mean()
+    correct, truth = np.delete(found.argmax(axis=1) == labels, rows), np.delete(labels, rows)
+    lost = sum(correct[truth == n].mean() < LOST_BELOW for n in range(CLASSES))
+    return 100 * correct.mean(), lost
 
 
-def main() -> None:
+def main(names: list[str]) -> None:
     process.set_up()
-    for name, settings in LEARNERS.items():
-        config = resolve(update(config_loader.load("digits"), settings))
+    for name in names or LEARNERS:
+        bundled, settings = LEARNERS[name]
+        lengths = {"steps": STEPS, "finetune_steps": STEPS}
+        config = resolve(update(config_loader.load(bundled), settings | lengths))
         dataset = data.load(config.data)
-        learner = NetworkLearner(config, dataset.pool, 10, config.steps, parallel.Devices(1))
-        for balanced in (False, True):
-            draws = [labelled_rows(dataset.pool_labels, seed, balanced) for seed in range(SEEDS)]
-            found = [100 * accuracy(learner, dataset.pool_labels, rows) for rows in draws]
-            error = np.std(found, ddof=1) / SEEDS**0.5
-            kind = "balanced" if balanced else "random"
-            print(f"{name}, {kind} labels: {np.mean(found):.1f} ± {error:.1f}", flush=True)
+        pools = {"even": np.arange(len(dataset.pool)), "10:1": long_tailed(dataset.pool_labels)}
+        for kind, kept in pools.items():
+            pool, labels = dataset.pool.take(kept), dataset.pool_labels[kept]
+            learner = NetworkLearner(config, pool, CLASSES, STEPS, parallel.Devices(1))
+            draws = [outcome(learner, labels, labelled_rows(labels, n)) for n in range(DRAWS)]
+            accuracies, lost = np.array(draws).T
+            error = accuracies.std(ddof=1) / DRAWS**0.5
+            figures = f"{accuracies.mean():.1f} ± {error:.1f}, {lost.sum():.0f} classes lost"
+            print(f"{name}, {kind} pool: {figures}", flush=True)
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -3,7 +3,7 @@
 al_jax run --config=activematch_digits[:ROW] --workdir=runs/activematch_digits
 """
 
-from al_jax.config import Augment, Config, Contrast, FixMatch, Optimizer, Views
+from al_jax.config import Augment, Config, Contrast, FixMatch, MixMatch, Optimizer, Views
 from al_jax.papers import activematch_row
 
 
@@ -22,6 +22,8 @@ def get_config(row: str = "activematch") -> Config:
         unlabelled_ratio=2,
         # Adam learns a newly found class within the few steps before the next query.
         optimizer=Optimizer(name="adam", learning_rate=0.004, weight_decay=1e-4),
+        # For the row that trains with MixMatch. Digits need no longer ramp.
+        mixmatch=MixMatch(ramp_steps=2000),
         # At 0.95, a class with no label is absorbed by a neighbour before a query can find it.
         fixmatch=FixMatch(threshold=0.995, joint_batch=False),
         # A mirrored digit is no digit, and a small crop of 8×8 pixels shows none.

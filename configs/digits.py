@@ -15,7 +15,7 @@ def get_config(row: str = "proposed") -> Config:
         eval_every=50,
         eval_window=3,
         batch_size=32,
-        # Digits are learnt quickly enough for a ramp below the usual floor.
+        # Digits are learnt quickly enough for a ramp far shorter than the published one.
         mixmatch=MixMatch(ramp_steps=500),
         # A mirrored digit is no digit, and a whole pixel is an eighth of the image.
         augment=Augment(flip=False, shift=0.08, rotate=12, zoom=0.1),

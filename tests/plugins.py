@@ -7,6 +7,7 @@ import flax.linen as nn
 import numpy as np
 
 from al_jax.models.dinov2 import DINOv2
+from al_jax.models.layers import Conv
 from al_jax.selection import strategy
 
 TinyDINOv2 = functools.partial(DINOv2, width=128, depth=2)
@@ -21,6 +22,16 @@ class Tiny(nn.Module):
     def __call__(self, x, train):
         x = nn.Dense(32, use_bias=False)(x.reshape(len(x), -1))
         return nn.tanh(self.norm()(x, train))
+
+
+class TinyConvolutional(nn.Module):
+    """Our own convolution and batch norm, whose gradients are hand-written."""
+
+    norm: Any
+
+    @nn.compact
+    def __call__(self, x, train):
+        return nn.relu(self.norm()(Conv(8, 3, 2)(x), train)).reshape(len(x), -1)
 
 
 class Plain(nn.Module):

@@ -1,5 +1,6 @@
 import re
 import runpy
+import shutil
 
 import numpy as np
 import pytest
@@ -32,6 +33,7 @@ def test_overrides_reach_every_type_of_setting():
     assert (config.seed, config.budgets, config.strategy) == (4, (3, 4), "kmeans++")
     assert (config.data.pool_size, config.data.exclude_classes) == (50, ("cat",))
     assert (config.augment.flip, config.optimizer.learning_rate) == (True, 0.001)
+    assert requested("digits", "balance.batches=true").balance.batches is True
     assert requested("digits", "budgets=7").budgets == (7,)
     assert requested("diversity_caltech101", "data.image_size=None").data.image_size is None
 
@@ -41,11 +43,16 @@ def test_a_method_brings_its_optimiser_unless_overridden():
     assert list(flatten(config.optimizer).values())[:4] == ["sgd", 0.03, 0.1, "partial_cosine"]
 
 
-def test_averages_and_ramps_shrink_with_a_short_run():
+def test_averages_shrink_with_a_short_run_and_the_ramp_does_not():
     config = requested("diversity_cifar10", "steps=5000", "finetune_steps=300")
     assert config.ema_decay == config.norm_momentum == 0.98
-    assert config.mixmatch.ramp_steps == 5000
-    assert requested("diversity_cifar10", "steps=9", "finetune_steps=9").mixmatch.ramp_steps == 2000
+    assert config.mixmatch.ramp_steps == 16384
+
+
+def test_a_run_keeps_what_was_derived_when_it_started():
+    started = requested("small_images", "mixmatch.ramp_steps=2000", "data.pool_size=50")
+    again = requested_config(Call(config="small_images"), started)
+    assert (again.mixmatch.ramp_steps, again.data.pool_size) == (2000, None)
 
 
 @pytest.mark.parametrize(
@@ -78,6 +85,8 @@ def test_a_config_file_with_an_argument(tmp_path):
     path = tmp_path / "mine.py"
     path.write_text("from al_jax.config import Config\nget_config = lambda n: Config(steps=int(n))")
     assert requested(f"{path}:17").steps == 17
+    (tmp_path / "C:").mkdir()
+    assert requested(f"{shutil.copy(path, tmp_path / 'C:')}:18").steps == 18
     with pytest.raises(UserError, match="failed: ValueError"):
         requested(f"{path}:many")
 
@@ -107,6 +116,8 @@ MIXMATCH = {
     "mixmatch.alpha": 0.75,
     "contrast.warmup_weight": 0,
     "contrast.weight": 0,
+    "balance.batches": False,
+    "balance.alignment": 0,
 }
 TABLE_I = {
     "diversity_cifar10": ("wrn28_2", (150, 50, 50, 250, 250, 250), 50, 1024, 128, 75, 20),

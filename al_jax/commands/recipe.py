@@ -4,7 +4,7 @@ from pathlib import Path
 
 from al_jax import config_loader, data, parallel
 from al_jax.commands import Call
-from al_jax.config import Config, validate
+from al_jax.config import Config, fill, flatten, validate
 from al_jax.experiment.workdir import Manifest, Workdir
 from al_jax.objectives import resolve
 
@@ -16,7 +16,12 @@ def stored_manifest(workdir: Workdir) -> Manifest | None:
 
 def requested_config(call: Call, stored: Config | None = None) -> Config:
     """The named or remembered config, then the overrides, then what follows from them."""
-    return resolve(stated_config(call, stored))
+    config = stated_config(call, stored)
+    if stored:
+        # What was derived when the run started stands, even if this release would derive otherwise.
+        derived = flatten(resolve(config))
+        fill(config, {k: v for k, v in flatten(stored).items() if derived[k] is not None})
+    return resolve(config)
 
 
 def stated_config(call: Call, stored: Config | None) -> Config:

@@ -16,13 +16,17 @@ from al_jax.errors import UserError
 from al_jax.files import cache_folder, content_key, write_json
 
 FORMAT = 2
-# While these keep their defaults, a recipe has the name that it had in format 1.
-LATER_SETTINGS = (
-    "graph.",
-    "optimizer.backbone_rate",
-    "pretrain.optimizer.backbone_rate",
-    "pretrain.warm_start",
-)
+# Settings that format 1 lacked, with the values in effect then. While a recipe has these values,
+# it keeps the name that it had.
+LATER_SETTINGS = {
+    "graph.neighbours": 10,
+    "graph.size": 20_000,
+    "optimizer.backbone_rate": 1.0,
+    "pretrain.optimizer.backbone_rate": 1.0,
+    "pretrain.warm_start": False,
+    "balance.batches": False,
+    "balance.alignment": 0.0,
+}
 
 
 def as_json(record: Any) -> dict[str, Any]:
@@ -41,6 +45,7 @@ class Manifest:
     pixel_format: PixelFormat
     planned_steps: int  # The length of the schedule; budgets appended later leave it alone.
     takes_images: bool = True  # False if the data held embeddings.
+    precision: str | None = None  # What `auto` meant where it started. Not kept before 0.3.0.
 
     def to_json(self) -> dict[str, Any]:
         return as_json(self)
@@ -48,19 +53,20 @@ class Manifest:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Manifest":
         return cls(
-            update(Config(), stored["config"]),
+            update(Config(), LATER_SETTINGS | stored["config"]),
             stored["data_fingerprint"],
             stored["classes"],
             PixelFormat(**{"deep_colour": False} | stored["pixel_format"]),
             stored["planned_steps"],
             stored.get("takes_images", True),
+            stored.get("precision"),
         )
 
     def summary(self) -> dict[str, Any]:
         """Runs with one recipe differ only in their seed."""
         recipe = flatten(self.config) | {"seed": None, "data.source": self.data_fingerprint}
-        for name, default in flatten(Config()).items():
-            if name.startswith(LATER_SETTINGS) and recipe[name] == default:
+        for name, earlier in LATER_SETTINGS.items():
+            if recipe[name] == earlier:
                 del recipe[name]
         return {"recipe": content_key(recipe, self.planned_steps), "seed": self.config.seed}
 
@@ -122,6 +128,14 @@ class Workdir:
             f"{FORMAT}. Upgrade al_jax."
         )
 
+    def read_results(self) -> dict[str, Any] | None:
+        """results.json, or None if it is absent or holds no list of rounds."""
+        try:
+            stored = json.loads(self.results.read_bytes())
+            return stored if isinstance(stored["rounds"], list) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
+
     def write_manifest(self, manifest: Manifest) -> None:
         write_json(self.manifest, manifest.to_json())
 
@@ -143,3 +157,21 @@ class Workdir:
             yield
         finally:
             lock.release()
+
+
+def find_workdirs(top: Workdir) -> Iterator[Workdir]:
+    """The work directories in or below a folder, at any depth."""
+    pending, seen = [top], set()
+    while pending:
+        workdir = pending.pop()
+        if str(workdir.path) in seen:  # Links may form a cycle.
+            continue
+        seen.add(str(workdir.path))
+        marks = workdir.manifest, workdir.project, workdir.results
+        if is_workdir := any(file.exists() for file in marks):
+            yield workdir
+        # A sweep may have put its runs inside another's directory.
+        own = workdir.checkpoints, workdir.pretraining, workdir.rounds, workdir.tensorboard
+        for child in sorted(workdir.path.iterdir(), reverse=True):
+            if child.is_dir() and not (is_workdir and child in own):
+                pending.append(Workdir(str(child)))

@@ -49,7 +49,7 @@ class NetworkLearner:
                 f"{devices.count} devices cannot share a batch of {config.batch_size} images. "
                 f"Make batch_size and pretrain.batch_size multiples of {devices.count}."
             )
-        self.config, self.pool, self.devices = config, pool, devices
+        self.config, self.pool, self.classes, self.devices = config, pool, classes, devices
         self.phases = phases(config, classes, devices)
         self.network = build_network(config, heads(self.phases), devices)
         check_network(config, self.network, pool.shape[1:])
@@ -80,8 +80,11 @@ class NetworkLearner:
     def restore(self, arrays: dict) -> None:
         variables = jax.eval_shape(self._initial_variables, self._seeds[3])
         template = jax.eval_shape(self._initial_state, variables, self._seeds[:3])
-        # Work directories of format 1 kept no pseudo-labels.
-        absent = {"pseudo_labels": serialization.to_state_dict(self._no_pseudo_labels())}
+        # Work directories of format 1 kept neither of these, and those of format 2 no shares.
+        absent = {
+            "pseudo_labels": serialization.to_state_dict(self._no_pseudo_labels()),
+            "predicted_shares": self._even_shares(),
+        }
         self._adopt(serialization.from_state_dict(template, absent | arrays))
 
     def snapshot(self) -> dict:
@@ -100,10 +103,15 @@ class NetworkLearner:
         capacity = min(1 << (most - 1).bit_length(), len(self.pool))
         images = np.zeros((capacity, *self.pool.shape[1:]), np.uint8)
         images[: len(rows)] = self.pool[rows]
-        padded = np.pad(labels.astype(np.int32), (0, capacity - len(rows)))
-        self._labelled = LabelledSet(
-            *self.devices.replicate((images, padded, np.uint32(len(rows))))
-        )
+        padding = (0, capacity - len(rows))
+        arrays = {
+            "images": images,
+            "labels": np.pad(labels, padding).astype(np.int32),
+            "size": np.uint32(len(rows)),
+            "class_counts": np.bincount(labels, minlength=self.classes).astype(np.uint32),
+            "rows_by_class": np.pad(np.argsort(labels, kind="stable"), padding).astype(np.int32),
+        }
+        self._labelled = LabelledSet(**self.devices.replicate(arrays))
 
     def train(self, until: int) -> Iterator[Burst]:
         """Trains up to step `until`. Where the bursts fall has no effect on the result."""
@@ -185,7 +193,13 @@ class NetworkLearner:
             objective=objective.initial_state(params),
             recent=recent,
             pseudo_labels=self._no_pseudo_labels(),
+            predicted_shares=self._even_shares(),
         )
+
+    def _even_shares(self) -> jax.Array | None:
+        if not (self.config.balance.alignment and self.phases[-1].objective.makes_guesses):
+            return None
+        return jnp.full(self.classes, 1 / self.classes, jnp.float32)
 
     def _no_pseudo_labels(self) -> PseudoLabels | None:
         objective = self.phases[-1].objective

@@ -18,6 +18,15 @@ def batch_rows(seed: Any, steps: Any, size: int, count: Any) -> Any:
     """
     xp = steps.__array_namespace__()
     positions = steps[:, None] * np.uint32(size) + xp.arange(size, dtype=xp.uint32)
+    return shuffled(seed, positions, count)
+
+
+def shuffled(seed: Any, positions: Any, count: Any) -> Any:
+    """What stands at `positions` in an endless series of permutations of `count` rows.
+
+    All three are uint32, and broadcast together.
+    """
+    xp = positions.__array_namespace__()
     rows, key = positions % count, _scramble(_scramble(positions // count + 1) ^ seed)
     for _ in range(ROUNDS):
         key = _scramble(key + np.uint32(0x9E3779B9))

@@ -32,6 +32,8 @@ class TrainState:
     objective: Any
     recent: Recent | None
     pseudo_labels: PseudoLabels | None
+    # Under distribution alignment, the running mean of the guesses: [C].
+    predicted_shares: jax.Array | None
 
     @property
     def evaluation_variables(self) -> Variables:
@@ -45,3 +47,5 @@ class LabelledSet(NamedTuple):
     images: jax.Array
     labels: jax.Array
     size: jax.Array
+    class_counts: jax.Array  # uint32 [C]
+    rows_by_class: jax.Array  # The rows of class 0, then those of class 1, and so on.

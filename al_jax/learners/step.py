@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
+from al_jax.learners import balance
 from al_jax.learners.feed import Feed
 from al_jax.learners.shuffle import batch_rows
 from al_jax.learners.state import LabelledSet, TrainState
@@ -60,7 +61,13 @@ class TrainStep:
         batch_key, dropout_key = jax.random.split(key)
         rows = _rows(state, state.seeds[1], objective.unlabelled_size, jnp.uint32(self.pool_size))
         unlabelled = self.feed.unpack(fetched, state.step, rows)
-        batch = Batch(self._labelled_batches(state, labelled), unlabelled, state.step, batch_key)
+        batch = Batch(
+            self._labelled_batches(state, labelled),
+            unlabelled,
+            state.step,
+            batch_key,
+            self._class_weights(state, labelled),
+        )
 
         def loss(params: Variables) -> tuple[jax.Array, tuple[Outcome, Variables]]:
             variables = {**state.variables, "params": params}
@@ -77,12 +84,14 @@ class TrainStep:
         updates, optimizer = self.optimizer.update(gradient, state.optimizer, params)
         params = optax.apply_updates(params, updates)
 
-        recent, pseudo_labels = state.recent, state.pseudo_labels
+        recent, pseudo_labels, shares = state.recent, state.pseudo_labels, state.predicted_shares
         if outcome.guesses is not None:
-            labels = jnp.where(outcome.trusted, outcome.guesses.argmax(axis=1), -1)
+            labels = jnp.where(outcome.trusted, batch.aligned(outcome.guesses).argmax(axis=1), -1)
             guesses, labels = devices.gather((outcome.guesses, labels))
             recent = _record(recent, state.step, rows, guesses)
             pseudo_labels = _record(pseudo_labels, state.step, rows, labels)
+            if shares is not None:
+                shares = balance.updated_shares(shares, guesses.mean(axis=0))
         rate = 1 - objective.config.ema_decay
         return TrainState(
             step=state.step + 1,
@@ -93,15 +102,26 @@ class TrainStep:
             objective=outcome.state,
             recent=recent,
             pseudo_labels=pseudo_labels,
+            predicted_shares=shares,
         ), metrics
 
     def _labelled_batches(self, state: TrainState, labelled: LabelledSet) -> tuple[Labelled, ...]:
-        size, own = self.objective.config.batch_size, self.objective.devices.own
-        draws = (
-            own(_rows(state, state.seeds[2] + draw, size, labelled.size))
-            for draw in range(self.objective.labelled_draws)
-        )
-        return tuple(Labelled(labelled.images[rows], labelled.labels[rows]) for rows in draws)
+        config, batches = self.objective.config, []
+        for draw in range(self.objective.labelled_draws):
+            seed = state.seeds[2] + draw
+            if config.balance.batches:
+                rows = balance.balanced_rows(labelled, seed, state.step, config.batch_size)
+            else:
+                rows = _rows(state, seed, config.batch_size, labelled.size)
+            rows = self.objective.devices.own(rows)
+            batches.append(Labelled(labelled.images[rows], labelled.labels[rows]))
+        return tuple(batches)
+
+    def _class_weights(self, state: TrainState, labelled: LabelledSet) -> jax.Array | None:
+        strength = self.objective.config.balance.alignment
+        if state.predicted_shares is None or not strength:
+            return None
+        return balance.class_weights(labelled, state.predicted_shares, strength)
 
 
 def _record(ring: Any, step: jax.Array, *values: jax.Array) -> Any:

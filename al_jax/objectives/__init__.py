@@ -65,12 +65,15 @@ def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
     general = {
         "ema_decay": 1 - 1 / window,
         "norm_momentum": 1 - 1 / window,
-        # At full weight, a network that has learnt little collapses onto one class.
-        "mixmatch.ramp_steps": min(16384, max(2000, config.steps, config.finetune_steps)),
+        # The ramp does not shrink with the run: at full weight, a network that has learnt little
+        # collapses onto one class.
+        "mixmatch.ramp_steps": 16384,
         "unlabelled_ratio": 1,
         "contrast.warmup_weight": 0.0,
         "contrast.weight": 0.0,
         "query_every": 0,
+        "balance.batches": False,
+        "balance.alignment": 0.0,
     }
     fill(config, general)
     return config

@@ -26,13 +26,21 @@ class Batch(NamedTuple):
     unlabelled: jax.Array  # uint8 [U, H, W, C]
     step: jax.Array
     key: jax.Array  # The same on every device.
+    class_weights: jax.Array | None = None  # [C], under distribution alignment.
+
+    def aligned(self, guesses: jax.Array) -> jax.Array:
+        """Class probabilities [U, C] as they should teach: reweighted, if alignment is on."""
+        if self.class_weights is None:
+            return guesses
+        weighted = guesses * self.class_weights
+        return weighted / weighted.sum(axis=1, keepdims=True)
 
 
 class Outcome(NamedTuple):
     loss: jax.Array  # Its mean over the devices is the loss of the global batch.
     metrics: dict[str, jax.Array]
     state: Any = ()  # The same on every device.
-    guesses: jax.Array | None = None  # Class probabilities of the unlabelled images.
+    guesses: jax.Array | None = None  # For the unlabelled images, before `Batch.aligned`.
     trusted: jax.Array | bool = True  # Which of the guesses the loss learns from.
 
 

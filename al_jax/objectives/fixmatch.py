@@ -16,9 +16,10 @@ class FixMatch(Objective):
 
     def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome:
         labelled_logits, strong_logits, guesses = self._predict(forward, batch)
-        trusted, state = self.trust(guesses, state)
+        targets = batch.aligned(guesses)
+        trusted, state = self.trust(targets, state)
         labelled_loss = cross_entropy(labelled_logits, batch.labelled[0].labels)
-        unlabelled_loss = cross_entropy(strong_logits, guesses.argmax(axis=1), trusted)
+        unlabelled_loss = cross_entropy(strong_logits, targets.argmax(axis=1), trusted)
         loss = labelled_loss + self.config.fixmatch.unlabelled_weight * unlabelled_loss
         metrics = {
             "labelled_loss": labelled_loss,

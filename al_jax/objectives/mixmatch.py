@@ -37,7 +37,7 @@ class MixMatch(Objective):
             mix_key,
             [self.augment(weak_view, labelled_key, images), *views],
             [jax.nn.one_hot(labels, self.classes)]
-            + [sharpen(guesses, settings.temperature)] * settings.views,
+            + [sharpen(batch.aligned(guesses), settings.temperature)] * settings.views,
         )
         logits, count = forward(mixed)["logits"], len(labels)
         labelled_loss = optax.softmax_cross_entropy(logits[:count], targets[:count]).mean()

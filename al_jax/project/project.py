@@ -1,5 +1,6 @@
 """A work directory in which a person gives the labels."""
 
+import copy
 import dataclasses
 import functools
 import logging
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from al_jax import data, parallel
-from al_jax.config import Config, update
+from al_jax.config import Config, fill, update
 from al_jax.data import decoded, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.pixels import PixelFormat
@@ -29,6 +30,8 @@ from al_jax.project.pool import Pool
 log = logging.getLogger(__name__)
 # New images may pass the intensity scale by this share of it, and be clipped, before it widens.
 SCALE_SLACK = 0.05
+# A person's first labels are few and uneven, and a network would lose whole classes without these.
+PROJECT_DEFAULTS = {"balance.batches": True, "balance.alignment": 0.5}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,7 +65,7 @@ class Project:
     """Creating one reads the data's listing, checks the config, and remembers both."""
 
     def __init__(self, workdir: Workdir, stated: Config, checkpoint_seconds: float = 300) -> None:
-        self.workdir, self.config = workdir, resolve(stated)
+        self.workdir, self.config = workdir, _resolved(stated)
         self.checkpoint_seconds = checkpoint_seconds
         before, source = remembered(workdir), stated.data.source
         self.initial_needs, self.needs = strategy_needs(self.config)
@@ -77,8 +80,7 @@ class Project:
         self.store = LabelStore(Path(workdir.labels))
         if before and before.config.data.source != source:
             self._require_same_images(before.config.data.source)
-        relative = os.path.relpath(source, workdir.path) if Path(source).is_absolute() else ""
-        now = as_json(Remembered(stated, self.pixel_format, relative))
+        now = as_json(Remembered(stated, self.pixel_format, _relative(source, workdir)))
         if not before or now != as_json(before):
             write_json(workdir.project, now)
 
@@ -119,6 +121,19 @@ class Project:
                 f"{self.items.name} holds none of the images that were labelled in {before}. "
                 "Classify other images with `predict --inputs`, or use a new work directory."
             )
+
+
+def _resolved(stated: Config) -> Config:
+    fill(config := copy.deepcopy(stated), PROJECT_DEFAULTS)
+    return resolve(config)
+
+
+def _relative(source: str, workdir: Workdir) -> str:
+    """The way from the work directory to the data, or "" if there is none."""
+    try:
+        return os.path.relpath(source, workdir.path) if Path(source).is_absolute() else ""
+    except ValueError:  # On Windows they may be on two drives.
+        return ""
 
 
 def _check_network(config: Config, items: Catalogue, target: PixelFormat) -> None:
