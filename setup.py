@@ -4,7 +4,7 @@ from setuptools import find_packages, setup
 
 setup(
     name="al_jax",
-    version="0.2.0",
+    version="0.3.0",
     description="Semi-supervised active learning for images, in JAX and Flax",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -32,7 +32,7 @@ setup(
         "numpy>=2.2",
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",
-        "pillow>=11",
+        "pillow>=11.3",
         "safetensors>=0.5",
         "scikit-learn>=1.5",
         "scipy>=1.13",

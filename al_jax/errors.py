@@ -12,7 +12,7 @@ class Interrupted(Exception):
     """A signal stopped the run, after its state was saved."""
 
     def __init__(self, signal_number: int) -> None:
-        super().__init__("Stopped and saved. The same command resumes the run.")
+        super().__init__("Stopped and saved. The same command resumes.")
         self.signal_number = signal_number
 
 

@@ -30,6 +30,10 @@ flags.DEFINE_multi_float(
     "target", [], "Report the labels needed for this accuracy, such as 0.9. It may repeat.", 0, 1
 )
 flags.DEFINE_bool("pictures", True, "Report t-SNE and the picks. --nopictures needs no data.")
+flags.DEFINE_multi_string(
+    "vary", [], "NAME=A,B: a setting, config or data to sweep. It may repeat."
+)
+flags.DEFINE_integer("jobs", None, "Runs of a sweep at a time. The default is one a GPU.", 1)
 flags.DEFINE_float(
     "checkpoint_seconds", Call.checkpoint_seconds, "The time between checkpoints.", lower_bound=0
 )
@@ -49,6 +53,8 @@ class Command(NamedTuple):
     flags: tuple[str, ...]
     required: tuple[str, ...] = ("workdir",)
     takes_folders: bool = False
+    # Only one process can hold a TPU, or a GPU in exclusive mode.
+    uses_accelerator: bool = True
 
 
 LABELLING = ("workdir", "config", "data", "labels", "checkpoint_seconds")
@@ -58,6 +64,7 @@ COMMANDS = {
         "--workdir=W [--data=D]",
         "Label images in a browser, while the model learns and chooses the next ones.",
         (*LABELLING, "port", "browser"),
+        uses_accelerator=False,  # Its worker process does.
     ),
     "select": Command(
         "select",
@@ -93,6 +100,14 @@ COMMANDS = {
         "Run an experiment, with hidden labels as the oracle. The same command resumes it.",
         ("workdir", "config", "data", "checkpoint_seconds", *CLUSTER),
     ),
+    "sweep": Command(
+        "sweep",
+        "--workdir=ROOT [--config=C] [--data=D] --vary=NAME=A,B... [--jobs=N]",
+        "Run an experiment for every combination, below ROOT. The same command resumes them.",
+        ("workdir", "config", "data", "vary", "jobs", "checkpoint_seconds"),
+        ("workdir", "vary"),
+        uses_accelerator=False,
+    ),
     "eval": Command(
         "evaluate",
         "--workdir=W [--round=N] [--inputs=D] [--labels=F]",
@@ -106,6 +121,7 @@ COMMANDS = {
         ("out", "target", "pictures", "data"),
         ("out",),
         takes_folders=True,
+        uses_accelerator=False,
     ),
     "prepare": Command(
         "prepare",
@@ -113,6 +129,7 @@ COMMANDS = {
         "Fetch and decode data and weights, for nodes with no network.",
         ("config", "data"),
         (),
+        uses_accelerator=False,
     ),
 }
 
@@ -170,16 +187,16 @@ def main(argv: list[str]) -> None:
     empty = [flag for flag in ("labels", "inputs", "out") if given.get(flag) == ""]
     if missing := [flag for flag in command.required if not given.get(flag)] + empty:
         raise UserError(f"{name} needs --{missing[0]}. {hint}")
-    cluster = [FLAGS.coordinator, FLAGS.process_count, FLAGS.process_id]
-    if cluster.count(None) not in (0, 3) or (FLAGS.process_id or 0) >= (FLAGS.process_count or 1):
+    job = [FLAGS.coordinator, FLAGS.process_count, FLAGS.process_id]
+    if job.count(None) not in (0, 3) or (FLAGS.process_id or 0) >= (FLAGS.process_count or 1):
         raise UserError("Give --coordinator, --process_count and a --process_id below it together.")
 
-    from al_jax import parallel
+    from al_jax import cluster, parallel
     from al_jax.commands import process
 
     if FLAGS.coordinator or FLAGS.detect_cluster:
-        parallel.join(*cluster)
-    process.set_up()
+        cluster.join(*job)
+    process.set_up(command.uses_accelerator)
     own = {flag: value for flag, value in given.items() if flag not in CLUSTER}
     call = Call(overrides=overrides, folders=folders, **own)
     with parallel.plain_device_errors():

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import importlib.util
-import ipaddress
+import logging
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -19,10 +19,9 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from al_jax.errors import UserError
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 AXIS = "devices"
-# The other hosts give up on one that has been silent for this long.
-HEARTBEAT_SECONDS = 60
 # Each holds a copy of the training state.
 MOST_CPU_DEVICES = 8
 _cores_are_devices = False
@@ -133,13 +132,31 @@ def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
 
 
-def compute_dtype(precision: str) -> Any:
+def compute_dtype(precision: str) -> np.dtype:
     if precision != "auto":
         return jnp.dtype(precision)
     device = jax.local_devices()[0]
     # NVIDIA cards before Ampere only emulate bfloat16.
     emulated = str(getattr(device, "compute_capability", "")).startswith(("5.", "6.", "7."))
-    return jnp.bfloat16 if on_accelerator() and not emulated else jnp.float32
+    return jnp.dtype("bfloat16" if on_accelerator() and not emulated else "float32")
+
+
+def describe(precision: str) -> str:
+    """The job's devices and what `precision` means on them, as in "2 CPU cores, in float32"."""
+    if on_accelerator():
+        devices = f"{jax.device_count()} × {jax.local_devices()[0].device_kind}"
+    elif cores() == 1:
+        devices = "1 CPU core"
+    else:
+        devices = f"{cores()} CPU cores"
+    if jax.process_count() > 1:
+        devices += f" in {'' if on_accelerator() else 'each of '}{jax.process_count()} processes"
+    return f"{devices}, in {compute_dtype(precision).name}"
+
+
+def announce(precision: str) -> None:
+    """Every command that computes starts with this, so that a lost accelerator shows at once."""
+    log.info("Computing on %s.", describe(precision))
 
 
 def resident_bytes() -> int:
@@ -163,29 +180,6 @@ def plain_device_errors() -> Iterator[None]:
         if any(library in reason for library in ("Gloo", "NCCL")):
             raise UserError(f"Lost contact with another host. {reason}") from error
         raise
-
-
-def join(coordinator: str | None, process_count: int | None, process_id: int | None) -> None:
-    """Joins a job of several processes. JAX detects the cluster if no coordinator is named."""
-    # We agree on signals ourselves; JAX's service would swallow SIGTERM.
-    jax.config.update("jax_enable_preemption_service", False)
-    jax.distributed.initialize(
-        coordinator,
-        process_count,
-        process_id,
-        cluster_detection_method="deactivate" if coordinator else None,
-        coordinator_bind_address=coordinator if coordinator and _loopback(coordinator) else None,
-        heartbeat_timeout_seconds=HEARTBEAT_SECONDS,
-        shutdown_timeout_seconds=HEARTBEAT_SECONDS,
-    )
-
-
-def _loopback(address: str) -> bool:
-    host = address.rpartition(":")[0].strip("[]")
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def is_leader() -> bool:

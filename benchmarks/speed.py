@@ -1,15 +1,17 @@
 """Times al_jax and its peers in turn on the same work, and prints the ratios.
 
-    python -m benchmarks.speed [RACE...] [--only=TEXT] [--minutes=M]
+    python -m benchmarks.speed [RACE...] [--only=TEXT] [--minutes=M] [--save=FILE.json]
 
 Each contender has a process and an empty cache of its own, and needs no network. On a GPU the
-command ends within 8 minutes: a race's contenders compile at once and are then timed one at a time,
-and whatever is not done by then is reported as such. The peers need the `peers` extra.
+command ends within 8 minutes. al_jax and the peers that start quickly go first in every race, so
+that a slow `torch.compile` costs only its own row. With --save, a second call times what the first
+had no time for. The peers need the `peers` extra.
 """
 
 import argparse
 import contextlib
 import importlib.util
+import json
 import math
 import multiprocessing
 import os
@@ -19,7 +21,8 @@ import tempfile
 import time
 import warnings
 from multiprocessing.connection import Connection
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,10 +34,23 @@ SAMPLES = 3
 LONG_SECONDS, VERY_LONG_SECONDS = 5, 60
 # These peers run on the CPU alone, and take minutes.
 CPU_PEERS = ("scikit-learn", "scikit-activeml")
+# These wait until every race has a ratio, the first of them for less long.
+LATE_CONTENDERS = ("torch.compile", "al_jax, joint_batch=false")
+CONTENDER_SECONDS = 150 if GPU else math.inf
+
+
+class Timing(NamedTuple):
+    first: float  # Seconds for a unit of work, with compilation.
+    steady: float
+    gigabytes: float  # The process's peak memory.
+
+
+# By race and contender.
+Timings = dict[str, dict[str, Timing]]
 
 
 def contend(race: str, name: str, cache: str, pipe: Connection) -> None:
-    """Sends the seconds of the first unit, and when told to, the steady seconds and peak GB."""
+    """Sends the fields of a Timing."""
 
     def timed(units: int) -> float:
         began = time.perf_counter()
@@ -48,8 +64,7 @@ def contend(race: str, name: str, cache: str, pipe: Connection) -> None:
 
         parallel.tune_cpu()
     work = races()[race].contenders[name]()
-    pipe.send(seconds := timed(1))
-    pipe.recv()
+    first = seconds = timed(1)
     units = 1
     if not (name in CPU_PEERS and seconds > VERY_LONG_SECONDS):
         # Warming up also drains the batches that loader workers have queued.
@@ -59,7 +74,7 @@ def contend(race: str, name: str, cache: str, pipe: Connection) -> None:
         seconds = timed(units)
     if seconds < LONG_SECONDS:
         seconds = statistics.median(timed(units) for _ in range(SAMPLES))
-    pipe.send((seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6))
+    pipe.send((first, seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6))
 
 
 def limits(pipe: Connection) -> None:
@@ -92,45 +107,47 @@ def start(stack: contextlib.ExitStack, target: Any, *arguments: Any) -> Connecti
     return ours
 
 
-def receive(pipe: Connection, deadline: float) -> Any:
+def measure(race: str, name: str, seconds: float) -> Timing | None:
     """None if the contender failed or ran out of time."""
-    with contextlib.suppress(EOFError):
-        if pipe.poll(min(max(deadline - time.monotonic(), 0), 1e6)):
-            return pipe.recv()
+    with contextlib.ExitStack() as stack, contextlib.suppress(EOFError):
+        cache = stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+        pipe = start(stack, contend, race, name, cache)
+        if pipe.poll(min(seconds, 1e6)):
+            return Timing(*pipe.recv())
     return None
 
 
-def run(race: str, names: list[str], deadline: float) -> dict[str, tuple[float, float, float]]:
-    """The first seconds, the steady seconds and the peak GB of each contender that finished."""
-    results = {}
-    for group in [names] if GPU else [[name] for name in names]:
-        with contextlib.ExitStack() as stack:
-            caches = [
-                stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-                for _ in group
-            ]
-            pipes = [start(stack, contend, race, *each) for each in zip(group, caches, strict=True)]
-            # A contender that is slow to compile must leave the others time to be measured.
-            ready_by = deadline - 15 * GPU
-            firsts = [receive(pipe, ready_by) for pipe in pipes]
-            for name, pipe, first in zip(group, pipes, firsts, strict=True):
-                if first is not None:
-                    pipe.send("go")
-                    if steady := receive(pipe, deadline):
-                        results[name] = first, *steady
-    return results
+def in_turn(entries: dict[str, list[str]]) -> list[tuple[str, str]]:
+    """Each race and contender, in the order in which they are timed."""
+    lateness = {name: place for place, name in enumerate(LATE_CONTENDERS, 1)}
+    pairs = [(race, name) for race, names in entries.items() for name in names]
+    return sorted(pairs, key=lambda pair: lateness.get(pair[1], 0))
+
+
+def fastest_peer(results: dict[str, Timing]) -> str | None:
+    peers = [name for name in results if not name.startswith("al_jax")]
+    return min(peers, key=lambda name: results[name].steady, default=None)
 
 
 def report(title: str, race: Race, names: list[str], results: dict, machine: tuple) -> None:
-    peers = [found[1] for name, found in results.items() if not name.startswith("al_jax")]
+    peer = fastest_peer(results)
     floor = max(race.gigaflops / machine[0], race.gigabytes / machine[1])
     for name in names:
         line = f"{title:<18}{name:<27}"
         if name in results:
             first, steady, memory = results[name]
-            line += f"{first:>9.1f}{steady:>11.3f}{memory:>7.2f}{steady / floor:>9.2f}"
-            line += f"{min(peers) / steady:>9.2f}" if peers and name.startswith("al_jax") else ""
-        print(line if name in results else f"{line}did not finish", flush=True)
+            line += f"{first:>9.1f}{steady:>11.4f}{memory:>7.2f}{steady / floor:>9.2f}"
+            if peer and name.startswith("al_jax"):
+                line += f"{results[peer].steady / steady:>9.2f} over {peer}"
+        print(line if name in results else f"{line}did not finish")
+
+
+def saved_timings(file: Path | None) -> Timings:
+    stored = json.loads(file.read_text()) if file and file.exists() else {}
+    return {
+        race: {name: Timing(*fields) for name, fields in results.items()}
+        for race, results in stored.items()
+    }
 
 
 def main() -> None:
@@ -138,25 +155,32 @@ def main() -> None:
     parser.add_argument("races", nargs="*", help=", ".join(races()))
     parser.add_argument("--only", default="", help="Run the contenders whose names hold this.")
     parser.add_argument("--minutes", type=float, default=7.5 if GPU else math.inf)
+    parser.add_argument("--save", type=Path, help="Keep the timings here, and skip those it has.")
     flags = parser.parse_args()
     end = time.monotonic() + 60 * flags.minutes
     os.environ.update(XLA_PYTHON_CLIENT_PREALLOCATE="false", HF_HUB_OFFLINE="1", TQDM_DISABLE="1")
     with contextlib.ExitStack() as stack:
         machine = start(stack, limits).recv()
-    print("Matrix products: {:.0f} GFLOP/s. Memory: {:.0f} GB/s.".format(*machine))
+    print("Matrix products: {:.0f} GFLOP/s. Memory: {:.0f} GB/s.".format(*machine), flush=True)
+
+    left_out = () if not GPU and importlib.util.find_spec("skactiveml") else CPU_PEERS
+    entries = {
+        title: [n for n in races()[title].contenders if flags.only in n and n not in left_out]
+        for title in flags.races or races()
+    }
+    timings = saved_timings(flags.save)
+    for title, name in in_turn(entries):
+        results, seconds = timings.setdefault(title, {}), end - time.monotonic()
+        if name in results or seconds <= 0:
+            continue
+        print(f"Timing {name} at {title}.", flush=True)
+        if timing := measure(title, name, min(seconds, CONTENDER_SECONDS)):
+            results[name] = timing
+            if flags.save:
+                flags.save.write_text(json.dumps(timings, indent=1))
     print(f"{'race':<18}{'contender':<27} first, s  steady, s     GB  / limit  speed-up")
-    has_peer = not GPU and importlib.util.find_spec("skactiveml")
-    for title in flags.races or races():
-        race = races()[title]
-        names = [n for n in race.contenders if flags.only in n and (has_peer or n not in CPU_PEERS)]
-        deadline = min(end, time.monotonic() + 90) if GPU else end
-        report(
-            title,
-            race,
-            names,
-            run(title, names, deadline) if time.monotonic() < end else {},
-            machine,
-        )
+    for title, names in entries.items():
+        report(title, races()[title], names, timings.get(title, {}), machine)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 #   launch/reproduce.sh TABLE ROOT [FLAG...]
 #   launch/reproduce.sh activematch_table1 runs
 #
-# Run it again to resume. The flags go to every run, so they can shorten it or name --data.
+# Run it again to resume. The flags go to `al_jax sweep`: settings, --data or --jobs.
 # SEEDS and PYTHON replace the defaults. Machines that share ROOT can each take some SEEDS.
 set -uo pipefail
 usage() {
@@ -27,7 +27,7 @@ shift 2
 diversity=(proposed random_start consistency entropy coreset)
 controls=(random supervised mixmatch_{entropy,coreset,badge})
 activematch=(activematch fixmatch mixmatch no_{active_learning,supervised_contrast} supervised)
-fashion=(--data=tfds:fashion_mnist --config.data.pool_size=10000)
+fashion=(--data=tfds:fashion_mnist --config.data.pool_size=10000 --config.mixmatch.ramp_steps=2000)
 seeds="0 1 2"
 flags=()
 case $table in
@@ -76,17 +76,20 @@ for flag in ${flags[@]+"${flags[@]}"}; do
 done
 "${al_jax[@]}" prepare "${recipe[@]}" || exit
 
-trap 'kill -TERM "${sweep:-}" 2>/dev/null; wait; exit 143' TERM INT
-failed=0
-# A seed at a time, so that a table that is stopped early has all its rows.
-for seed in ${SEEDS:-$seeds}; do
-  bash "$(dirname "$0")/sweep.sh" "$root" "${configs[*]}" default "$seed" ${flags[@]+"${flags[@]}"} &
-  sweep=$!
-  wait "$sweep"
-  status=$?
-  ((status == 130 || status == 143)) && exit "$status"
-  ((status)) && failed=1
+read -ra seeds <<<"${SEEDS:-$seeds}"
+vary=()
+for config in "${configs[@]}"; do
+  vary+=("--vary=config=($config)")
 done
+"${al_jax[@]}" sweep --workdir="$root" "${vary[@]}" "${seeds[@]/#/--vary=seed=}" \
+  ${flags[@]+"${flags[@]}"} &
+sweep=$!
+trap 'kill -TERM "$sweep" 2>/dev/null; wait; exit 143' TERM INT
+wait "$sweep"
+status=$?
+((status == 130 || status == 143)) && exit "$status"
+
+# The runs that did not fail are still reported.
 report=${root}_report
 [[ $root == *://* ]] && report=${folder}_report # A report is written to this machine.
-"${al_jax[@]}" report --out="$report" "$root" && exit "$failed"
+"${al_jax[@]}" report --out="$report" "$root" && exit "$status"

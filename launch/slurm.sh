@@ -1,17 +1,24 @@
 #!/usr/bin/env bash
-# A Slurm job with one process on each node, which saves and requeues itself at its time limit.
+# A Slurm job that saves and requeues itself at its time limit. Each node's tasks share its GPUs.
 #
-#   sbatch --nodes=2 --gpus-per-node=4 --time=4:00:00 launch/slurm.sh \
+#   sbatch --nodes=2 --gpus-per-node=4 --cpus-per-task=16 --time=4:00:00 launch/slurm.sh \
 #     --config=activematch_cifar10 --workdir=runs/activematch_cifar10
+#   sbatch --gpus-per-node=4 --cpus-per-task=16 --time=4:00:00 launch/slurm.sh \
+#     sweep --config=diversity_cifar10 --workdir=runs/diversity --vary=seed=0,1,2,3
 #
-# The arguments go to `al_jax run`. PORT and PYTHON replace the defaults.
+# The arguments go to `al_jax run`, or after `sweep` to that. PORT and PYTHON replace the defaults.
 #SBATCH --job-name=al_jax
 #SBATCH --ntasks-per-node=1
-#SBATCH --exclusive
 #SBATCH --requeue
 #SBATCH --open-mode=append
 #SBATCH --signal=TERM@120
 set -uo pipefail
+
+command="run"
+if [[ ${1:-} == sweep ]]; then
+  command="sweep"
+  shift
+fi
 
 cluster=()
 if ((SLURM_NTASKS > 1)); then
@@ -28,7 +35,7 @@ trap 'ended_by_slurm=1' TERM
 # shellcheck disable=SC2016  # Each task expands its own rank.
 srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-$((SLURM_CPUS_ON_NODE * SLURM_NNODES / SLURM_NTASKS))}" \
   bash -c '((SLURM_NTASKS > 1)) && set -- "$@" --process_id="$SLURM_PROCID"; exec "$@"' al_jax \
-  "${PYTHON:-python}" -m al_jax run "$@" "${cluster[@]}"
+  "${PYTHON:-python}" -m al_jax "$command" "$@" "${cluster[@]}"
 status=$?
 
 # 143 is a saved stop after SIGTERM.

@@ -3,7 +3,7 @@
 import json
 import os
 import random
-import runpy
+import re
 import signal
 import socket
 import subprocess
@@ -24,6 +24,8 @@ from helpers import (
     overrides,
     results,
 )
+
+from al_jax.main import COMMANDS
 
 LAUNCH = TESTS.parent / "launch"
 pytestmark = on_cpu
@@ -183,6 +185,7 @@ def test_two_processes_match_one_and_survive_sigterm_and_a_death(tmp_path, start
     job = launch(start, words)
     assert job.wait(240) == 0, job.log.read_text()
     assert "Resuming at step" in job.log.read_text()
+    assert "in each of 2 processes, in float32" in job.log.read_text()
     assert results(workdir) == results(tmp_path / "one")
     assert_same(final_state(workdir), final_state(tmp_path / "one"), tolerance=1e-4)
 
@@ -192,48 +195,29 @@ def test_two_processes_match_one_and_survive_sigterm_and_a_death(tmp_path, start
     assert json.loads(line)["accuracy"] == results(workdir)[-1]["accuracy"]
 
 
-def test_a_sweep_runs_each_combination_once(tmp_path):
-    settings = PIPELINES["digits"] | {"method": "supervised", "initial": "random"}
-    words = ["bash", LAUNCH / "sweep.sh", tmp_path, "digits", "random margin", "3"]
-    env = environment() | {"PYTHON": sys.executable}
-    first, again = (
-        subprocess.run([*words, *overrides(settings)], env=env, capture_output=True, text=True)
-        for _ in range(2)
-    )
-    assert (first.returncode, again.returncode) == (0, 0), first.stderr
-    random_run, margin_run = (results(tmp_path / f"digits/{s}/3") for s in ("random", "margin"))
-    assert random_run[0]["selected"] == margin_run[0]["selected"]
-    assert random_run[1]["selected"] != margin_run[1]["selected"]
-    assert again.stderr.count("already finished") == 2
+def test_a_broken_accelerator_plugin_is_not_passed_over_in_silence(tmp_path):
+    (plugins := tmp_path / "jax_plugins").mkdir()
+    (plugins / "broken.py").write_text("def initialize(): raise RuntimeError('no libcudart')")
+    words = command("run", f"--workdir={tmp_path}/w", "--data=absent", "--config=digits")
+    variables = environment() | {"PYTHONPATH": str(tmp_path)}
+    done = subprocess.run(words, env=variables, capture_output=True, text=True)
+    assert "no libcudart" in done.stderr
+    assert re.search(r"Computing on \d+ CPU cores?, in float32\.", done.stderr)
 
 
-@pytest.mark.parametrize(
-    ("table", "seeds", "config"),
-    [
-        ("diversity_cifar10", 5, "diversity_cifar10"),
-        ("diversity_caltech101", 3, "diversity_caltech101"),
-        ("activematch_table1 activematch_table3", 3, "activematch_cifar10"),
-        ("activematch_table2", 3, "activematch_cifar100"),
-    ],
-)
-def test_reproduce_runs_every_published_figure_and_reports(tmp_path, table, seeds, config):
-    calls = []
-    for name in table.split():
-        words = ["bash", LAUNCH / "reproduce.sh", name, tmp_path, "--data=mine"]
-        done = subprocess.run(words, env=environment() | {"PYTHON": "echo"}, capture_output=True)
-        first, *runs, last = [line.split()[2:] for line in done.stdout.decode().splitlines()]
-        assert (done.returncode, first[0], first[-1]) == (0, "prepare", "--data=mine")
-        assert last == ["report", f"--out={tmp_path / config}_report", str(tmp_path / config)]
-        calls += runs
-    published = runpy.run_path(str(TESTS.parent / f"configs/{config}.py"))["PUBLISHED"]
-    arguments = {
-        f"{labels},{row}" if "activematch" in config and row != "all" else row
-        for row in published
-        for labels in published[row]
+def test_only_commands_that_compute_open_an_accelerator():
+    assert {name for name, each in COMMANDS.items() if not each.uses_accelerator} == {
+        *("label", "prepare", "report", "sweep")
     }
-    assert {tuple(call[2:]) for call in calls} == {
-        (f"--config={config}:{argument}", f"--config.seed={seed}", "--data=mine")
-        for argument in arguments
-        for seed in range(seeds)
-    }
-    assert len({call[1] for call in calls}) == len(arguments) * seeds
+    script = """
+import os
+from jax.extend import backend
+from al_jax.commands import process
+backend.register_backend_factory("exclusive", lambda: os._exit(3), priority=500)
+process.set_up(accelerator=False)
+print(os.environ.get("JAX_PLATFORMS"), os.environ["EPATH_USE_TF"])
+"""
+    unset = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
+    done = subprocess.run([sys.executable, "-c", script], env=unset, capture_output=True, text=True)
+    # The page's worker inherits the environment, and must still find the accelerator.
+    assert (done.returncode, done.stdout) == (0, "None 0\n"), done.stderr

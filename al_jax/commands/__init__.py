@@ -26,3 +26,5 @@ class Call:
     folders: tuple[str, ...] = ()  # The words after the command.
     target: Sequence[float] = ()
     pictures: bool = True
+    vary: Sequence[str] = ()
+    jobs: int | None = None

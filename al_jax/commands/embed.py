@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from al_jax import data
+from al_jax import data, parallel
 from al_jax.commands import Call
 from al_jax.commands.recipe import requested_config
 from al_jax.data.catalogue import Catalogue
@@ -22,6 +22,7 @@ def main(call: Call) -> None:
     source, out = config.data.source, writing.destination(call.out, ".npz")
     if out == Path(source):
         raise UserError(f"--out would overwrite the data, {source}.")
+    parallel.announce(config.precision)
     # Arrays and TFDS sets carry their own labels, and a folder's are read as any other tree's.
     own_labels = call.labels is not None and data.absolute(call.labels) == source
     own_labels &= not Path(source).is_dir()

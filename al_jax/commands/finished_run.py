@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from al_jax import parallel
 from al_jax.classifier import Classifier
 from al_jax.commands import Call
 from al_jax.commands.recipe import stored_manifest
@@ -22,4 +23,5 @@ def restore(call: Call) -> tuple[Manifest, Classifier, dict[str, Any]]:
         raise UserError(f"There is no run in {workdir.path}.")
     if call.labels:
         raise UserError(f"{workdir.path} holds an experiment, which takes no --labels.")
+    parallel.announce(manifest.config.precision)
     return manifest, *rounds.restore(workdir, manifest, call.round)

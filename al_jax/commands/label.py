@@ -20,9 +20,9 @@ from al_jax.labelling.server import create_app
 
 
 def main(call: Call) -> None:
-    # The worker is a second process, and needs its share of any accelerator's memory.
+    # The worker lasts as long as the page, and should leave a GPU's memory to other commands.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    project = open_project(call)
+    project = open_project(call, computes=False)
     if project.items.source.is_embedded:
         raise UserError("The page shows images, and this data holds embeddings. Use `select`.")
     desk, token = Desk(project), secrets.token_hex(16)

@@ -2,6 +2,7 @@
 
 import logging
 
+from al_jax import parallel
 from al_jax.commands import Call
 from al_jax.commands.recipe import stated_config
 from al_jax.config import Config
@@ -21,10 +22,13 @@ def project_config(call: Call) -> Config:
     return stated_config(call, before.config if before else None)
 
 
-def open_project(call: Call) -> Project:
+def open_project(call: Call, computes: bool = True) -> Project:
     if call.round is not None:
         raise UserError("--round is for an experiment. A person's labels have no rounds.")
-    project = Project(Workdir(call.workdir), project_config(call), call.checkpoint_seconds)
+    config = project_config(call)
+    if computes:
+        parallel.announce(config.precision)
+    project = Project(Workdir(call.workdir), config, call.checkpoint_seconds)
     project.take_in(call.labels)
     return project
 

@@ -4,6 +4,7 @@ import logging
 import re
 from pathlib import Path
 
+from al_jax import parallel
 from al_jax.commands import Call
 from al_jax.errors import UserError
 from al_jax.files import write_atomically
@@ -32,6 +33,8 @@ def main(call: Call) -> None:
         if section.apart_because:
             log.info("%s. %s", section.title, section.apart_because)
 
+    if call.pictures:
+        parallel.announce("auto")
     options = document.Options(sorted({*call.target}), call.pictures, call.data)
     files = document.files(sections, left_out, options)
     out.mkdir(parents=True, exist_ok=True)

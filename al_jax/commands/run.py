@@ -1,17 +1,23 @@
 """`al_jax run`: an experiment with hidden labels as the oracle."""
 
 import contextlib
+import logging
 from typing import Any
 
 from al_jax import data, parallel
 from al_jax.commands import Call
 from al_jax.commands.recipe import requested_config, stored_manifest
+from al_jax.config import Config
 from al_jax.errors import UserError
 from al_jax.experiment.loop import Experiment
 from al_jax.experiment.plan import plan
 from al_jax.experiment.saver import deferred_signals
 from al_jax.experiment.workdir import Manifest, Workdir
 from al_jax.models.encoder import encoder_for
+
+log = logging.getLogger(__name__)
+# With fewer labelled images a step, a device spends its time exchanging batch statistics.
+SMALLEST_USEFUL_SHARE = 32
 
 
 def main(call: Call) -> None:
@@ -23,6 +29,8 @@ def main(call: Call) -> None:
             f"{workdir.path} was started with {'; '.join(differences[:3])}. "
             "Use a new work directory for other settings."
         )
+    parallel.announce(config.precision)
+    _advise_on_devices(config)
     dataset = data.load(config.data, encoder_for(config), stored.pixel_format if stored else None)
     if stored:
         stored.require_same_data(config.data.source, dataset.fingerprint)
@@ -36,6 +44,7 @@ def main(call: Call) -> None:
         dataset.format,
         planned_steps,
         dataset.has_images,
+        stored.precision if stored else parallel.compute_dtype(config.precision).name,
     )
     experiment = Experiment(manifest, dataset, workdir, call.checkpoint_seconds)
 
@@ -54,6 +63,17 @@ def main(call: Call) -> None:
         rounds = experiment.run()
     if parallel.is_leader():
         print(table(rounds))
+
+
+def _advise_on_devices(config: Config) -> None:
+    count = parallel.Devices().count
+    is_thin = count > 1 and config.batch_size < SMALLEST_USEFUL_SHARE * count
+    if is_thin and parallel.on_accelerator() and not config.is_frozen:
+        log.info(
+            "Each device gets only %d labelled images a step. "
+            "For several seeds, `al_jax sweep` is quicker: it gives each GPU a run of its own.",
+            config.batch_size // count,
+        )
 
 
 def table(rounds: list[dict[str, Any]]) -> str:

@@ -22,7 +22,10 @@ def restore(
 
 def dataset_of(manifest: Manifest, moved_to: str | None) -> data.Dataset:
     """Refuses data that is not what the run was started with."""
-    config = manifest.config
+    # Embeddings are cached by precision, and this process may be on other devices than the run's.
+    config = dataclasses.replace(
+        manifest.config, precision=manifest.precision or manifest.config.precision
+    )
     settings = dataclasses.replace(config.data, source=moved_to or config.data.source)
     dataset = data.load(settings, encoder_for(config), manifest.pixel_format)
     manifest.require_same_data(data.absolute(settings.source), dataset.fingerprint)

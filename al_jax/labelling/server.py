@@ -1,6 +1,7 @@
 """The page's routes, behind its token."""
 
 import hmac
+import mimetypes
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -24,6 +25,10 @@ HEADERS = {
 
 def create_app(desk: Desk, token: str) -> flask.Flask:
     """Every address starts with the token. A cookie would reach other ports on this machine."""
+    # Python takes these from Windows' registry, which may call them text that no browser runs.
+    mimetypes.add_type("text/javascript", ".js")
+    mimetypes.add_type("text/css", ".css")
+    mimetypes.add_type("text/html", ".html")
     app = flask.Flask(__name__, static_url_path=f"/{token}/static")
     app.config["MAX_CONTENT_LENGTH"] = 2**16
     page = flask.Blueprint("page", __name__, url_prefix=f"/{token}")

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from al_jax import progress, tsne
+from al_jax import parallel, progress, tsne
 from al_jax.config import Config
 from al_jax.data.images import Images
 from al_jax.errors import Interrupted, UserError
@@ -53,6 +53,7 @@ def work(
             pipe.send((name, value))
 
     set_up()
+    parallel.announce(stated.precision)
     log = logging.getLogger("al_jax")
     log.addHandler(_Notices(send))
     progress.listeners.append(lambda *state: send("progress", state))

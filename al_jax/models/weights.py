@@ -13,11 +13,18 @@ from al_jax.models.network import Variables
 FILE_NAME = "model.safetensors"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
+# The commits that the bundled configs and the published figures use. NAME@REVISION names others.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
 TORCH_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
 
 def describe(name: str) -> str:
-    supervised = name in ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
+    supervised = name.partition("@")[0] in ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
     origin = ", which were trained with ImageNet's labels, not by self-supervision" * supervised
     return f"the weights {name}{origin}"
 
@@ -33,11 +40,13 @@ def locate(name: str) -> Path:
 
     import huggingface_hub
 
+    repository, _, revision = name.partition("@")
+    revision = revision or REVISIONS.get(repository, "main")
     try:
-        cached = huggingface_hub.try_to_load_from_cache(name, FILE_NAME)
+        cached = huggingface_hub.try_to_load_from_cache(repository, FILE_NAME, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(name, FILE_NAME))
+        return Path(huggingface_hub.hf_hub_download(repository, FILE_NAME, revision=revision))
     except Exception as error:  # The client raises its own, its HTTP library's and OS errors.
         raise UserError(
             f"The weights {name!r} are neither a file nor in the cache, and the hub did not give "
@@ -52,11 +61,11 @@ def digest(file: Path) -> str:
 
 def load_backbone(variables: Variables, name: str) -> Variables:
     """`variables` with every backbone array replaced by the pretrained one."""
-    from safetensors import SafetensorError, safe_open
+    from safetensors import SafetensorError
+    from safetensors.numpy import load_file
 
     try:
-        with safe_open(locate(name), framework="numpy") as file:
-            stored = {key: file.get_tensor(key) for key in file.offset_keys()}
+        stored = load_file(locate(name))
     except SafetensorError as error:
         raise UserError(f"{name} is not a safetensors file: {error}") from error
     flat = traverse_util.flatten_dict(variables)

@@ -3,11 +3,11 @@
 import dataclasses
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from al_jax.errors import UserError
-from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.experiment.workdir import Manifest, Workdir, find_workdirs
 
 Round = dict[str, Any]  # As in results.json.
 
@@ -36,7 +36,7 @@ def collect(folders: Sequence[str]) -> tuple[list[Run], dict[str, str]]:
         top = Workdir(folder)
         if not top.path.is_dir():
             raise UserError(f"{folder} is not a folder.")
-        if not (below := {str(each.path): each for each in _search(top, set())}):
+        if not (below := {str(each.path): each for each in find_workdirs(top)}):
             raise UserError(f"There is no run in or below {folder}.")
         found |= below
     # Unlike commonpath, this leaves gs:// whole.
@@ -56,21 +56,6 @@ def collect(folders: Sequence[str]) -> tuple[list[Run], dict[str, str]]:
         if (twin := kept.setdefault((run.recipe, run.seed), run)) is not run:
             left_out[run.name] = f"It has the recipe and seed of {twin.name}, which counts once."
     return sorted(kept.values(), key=lambda run: (run.seed, run.name)), left_out
-
-
-def _search(workdir: Workdir, seen: set[str]) -> Iterator[Workdir]:
-    if str(workdir.path) in seen:  # Links may form a cycle.
-        return
-    seen.add(str(workdir.path))
-    if is_run := any(
-        file.exists() for file in (workdir.manifest, workdir.project, workdir.results)
-    ):
-        yield workdir
-    # A sweep may have put its runs inside another's directory.
-    own = workdir.checkpoints, workdir.pretraining, workdir.rounds, workdir.tensorboard
-    for child in workdir.path.iterdir():
-        if child.is_dir() and not (is_run and child in own):
-            yield from _search(Workdir(str(child)), seen)
 
 
 def _read(name: str, workdir: Workdir) -> Run:

@@ -1,0 +1,86 @@
+"""The runs that `--vary` asks for, and the work directory of each."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Sequence
+
+from al_jax.config import Config, flatten
+from al_jax.errors import UserError, unknown
+from al_jax.experiment.workdir import Manifest, Workdir, find_workdirs
+from al_jax.files import content_key
+
+# Beside the settings, these two flags can vary.
+FLAGS = ("config", "data")
+LONGEST_FOLDER_NAME = 80
+
+
+@dataclasses.dataclass(frozen=True)
+class Started:
+    """A run that a sweep's folder already holds."""
+
+    workdir: Workdir
+    manifest: Manifest
+
+    def continues_as(self, config: Config) -> bool:
+        is_same_data = self.manifest.config.data.source == config.data.source
+        return is_same_data and not self.manifest.settings_that_differ(config)
+
+    def has_finished(self, config: Config) -> bool:
+        results = self.workdir.read_results()
+        return results is not None and len(results["rounds"]) == len(config.budgets)
+
+
+def combinations(varied: Sequence[str]) -> list[dict[str, str]]:
+    """A value for each name in the `NAME=A,B` texts, in every way.
+
+    They come a seed at a time, so that a sweep that is stopped early has all its recipes.
+    """
+    values: dict[str, list[str]] = {}
+    for text in varied:
+        name, has_values, listed = text.partition("=")
+        name = name.strip().removeprefix("config.")
+        if not has_values:
+            raise UserError(f"Write --vary as NAME=A,B, not as {text!r}.")
+        if name not in (known := [*FLAGS, *flatten(Config())]):
+            raise unknown("setting", name, known)
+        name = "data" if name == "data.source" else name
+        values[name] = list(dict.fromkeys([*values.get(name, []), *split_values(listed)]))
+    found = [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
+    if "seed" in values:
+        found.sort(key=lambda each: values["seed"].index(each["seed"]))
+    return found
+
+
+def split_values(text: str) -> list[str]:
+    """Splits at commas. Brackets hold together a value that has commas: `(20,20),(40,40)`."""
+    value = r"\(([^()]+)\)|\[([^\[\]]+)\]|([^,()\[\]\s][^,]*)"
+    if not re.fullmatch(rf"\s*(?:{value})\s*(?:,\s*(?:{value})\s*)*", text):
+        raise UserError(f"Cannot read the values {text!r}. Write A,B or (A1,A2),(B1,B2).")
+    return ["".join(groups).strip() for groups in re.findall(value, text)]
+
+
+def folder_name(combination: dict[str, str]) -> str:
+    """Such as `strategy=badge/seed=0`, in characters that every file system takes."""
+    parts = []
+    for name, value in combination.items():
+        plain = re.sub(r"[^\w.,+-]", "_", value.replace(":", "-"))[-LONGEST_FOLDER_NAME:]
+        # Two values must never share a folder.
+        is_changed = plain != value.replace(":", "-") or plain.endswith(".")
+        parts.append(
+            f"{name}={plain}-{content_key(value)[:6]}" if is_changed else f"{name}={plain}"
+        )
+    return "/".join(parts)
+
+
+def started_below(root: Workdir) -> list[Started]:
+    """A run is known by its settings, so a sweep may be written another way and still resume."""
+    found = []
+    for workdir in find_workdirs(root) if root.path.is_dir() else ():
+        try:
+            stored = workdir.read_manifest()
+        except UserError:
+            continue  # If a run is to go here, it will fail and say why.
+        if stored:
+            found.append(Started(workdir, Manifest.from_json(stored)))
+    return found
