@@ -53,7 +53,15 @@ setup(
         "gcs": ["gcsfs", "google-cloud-storage"],
         "torch": ["torch"],
         "peers": ["scikit-activeml", "timm", "torch", "transformers"],
-        "dev": ["import-linter", "mypy", "playwright", "pytest", "pytest-xdist", "ruff"],
+        "dev": [
+            "import-linter",
+            "marionette_driver",
+            "mypy",
+            "playwright",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+        ],
     },
     entry_points={"console_scripts": ["al_jax = al_jax.main:run"]},
 )

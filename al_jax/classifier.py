@@ -33,6 +33,7 @@ from al_jax.progress import progress_bar
 FORMAT = 1
 ABOUT, WEIGHTS = "classifier.json", "weights.safetensors"
 CHUNK = 1024
+SMALLEST_SIDE = 4
 
 
 class Prediction(NamedTuple):
@@ -54,9 +55,9 @@ class Classifier:
     def predict(self, inputs: Any) -> list[Prediction]:
         """A label and a confidence for each image.
 
-        `inputs` is a path, a Pillow image, an array [H, W, C], or a sequence of paths, Pillow
-        images or arrays, such as [N, H, W] or [N, H, W, C]. A classifier over frozen embeddings
-        also takes those, as [N, D].
+        `inputs` is a path, a Pillow image, an array [H, W] or [H, W, C], or a sequence of paths,
+        Pillow images or arrays, such as [N, H, W] or [N, H, W, C]. A classifier over frozen
+        embeddings also takes those, as floats [N, D].
 
         Raises:
           ValueError: An image cannot be read. The message names it.
@@ -66,8 +67,7 @@ class Classifier:
 
     def probabilities(self, inputs: Any) -> np.ndarray:
         """[N, C], with a column for each of `classes`."""
-        image_files.allow_large_images()
-        items = _as_items(inputs)
+        items = _as_items([inputs] if self._is_one_grey_image(inputs) else inputs)
         found = [np.empty((0, len(self.classes)), np.float32)]
         for first in range(0, len(items), CHUNK):
             batch = self._prepared(items, range(first, min(first + CHUNK, len(items))))
@@ -125,6 +125,19 @@ class Classifier:
         scorer, weights = self._scorer
         with progress_bar("Classifying", len(images), "image", delay=2) as bar:
             return scorer.score(weights, images, frozenset({output}), 0, bar.update, True)[output]
+
+    def _is_one_grey_image(self, inputs: Any) -> bool:
+        """Whether `inputs` is pixels [H, W], and not embeddings [N, D], though W may equal D."""
+        if not self.takes_images or len(getattr(inputs, "shape", ())) != 2:
+            return False
+        values = np.asarray(inputs)
+        if not self.config.is_frozen or values.dtype.kind != "f":
+            return True
+        if min(values.shape) < SMALLEST_SIDE or values.min() < 0:
+            return False
+        # Pixels are never negative, and the embeddings of most networks are in places.
+        mean = self.weights["head"]["mean"]
+        return values.shape[1] != len(mean) or bool(mean.min() < 0)
 
     def _prepared(self, items: list[Any], rows: range) -> np.ndarray:
         if self._encoder and all(np.ndim(items[row]) == 1 for row in rows):

@@ -1,9 +1,10 @@
-"""The cache folder, content keys and writes that cannot be left half done."""
+"""Paths, content keys and writes that cannot be left half done."""
 
 import hashlib
 import io
 import json
 import os
+import re
 import sqlite3
 import uuid
 from collections.abc import Mapping
@@ -13,13 +14,34 @@ from typing import Any
 import numpy as np
 from etils import epath
 
+from al_jax.errors import UserError
 
-def cache_folder(name: str) -> Path:
-    """A folder for things that can be computed again."""
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "al_jax"
-    folder = Path(os.environ.get("AL_JAX_CACHE") or base).expanduser().resolve() / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+FILE_SUFFIX = re.compile(
+    r"\.(csv|tsv|txt|json|xlsx|html|pdf|png|tex|zip|np[yz]|onnx|safetensors|pth?|pkl|h5|tflite)",
+    re.IGNORECASE,
+)
+
+
+def is_unicode(name: str) -> bool:
+    """Python keeps the bytes of a name that is not UTF-8 as lone surrogates."""
+    return name.encode(errors="ignore").decode() == name
+
+
+def local_path(name: str | os.PathLike) -> Path:
+    """The absolute path, which is refused if we could not store or print it."""
+    path = Path(name).expanduser().resolve()
+    if not is_unicode(str(path)):
+        raise UserError(f"The name {os.fsencode(path)!r} is not UTF-8. Rename it.")
+    return path
+
+
+def output_folder(name: str) -> Path:
+    """The folder that `--out` names. Someone who names a file would get a folder so named."""
+    path = local_path(name)
+    is_file = path.is_file() if path.exists() else FILE_SUFFIX.fullmatch(path.suffix)
+    if "://" in name or is_file:
+        raise UserError(f"--out must name a folder on this machine, not {name}.")
+    return path
 
 
 def content_key(*parts: Any) -> str:

@@ -16,8 +16,10 @@ flags.DEFINE_string(
     "config", None, "A bundled config or a file, as NAME[:ARGUMENT]. --config.a.b=1 sets a field."
 )
 flags.DEFINE_string("data", None, "A folder of images, an .npz or .npy file, digits or tfds:NAME.")
-flags.DEFINE_string("labels", None, "A CSV of id,label, a Label Studio export, or class folders.")
-flags.DEFINE_integer("budget", None, "How many images to ask for.", lower_bound=1)
+flags.DEFINE_multi_string(
+    "labels", [], "A CSV of id,label, a Label Studio export, or class folders. It may repeat."
+)
+flags.DEFINE_integer("budget", None, "How many images to ask for.", lower_bound=0)
 flags.DEFINE_string("out", None, "Where to write. For select, .json means Label Studio tasks.")
 flags.DEFINE_bool("audit", False, "Ask for random images, whose labels only measure accuracy.")
 flags.DEFINE_string("like", None, "Ask for the images most like this one: an id or a file.")
@@ -184,9 +186,14 @@ def main(argv: list[str]) -> None:
         raise UserError(f"Name one command. {name} does not take {folders[0]!r}. {hint}")
     if command.takes_folders and not (folders and all(folders)):
         raise UserError(f"{name} needs one or more work directories. {hint}")
-    empty = [flag for flag in ("labels", "inputs", "out") if given.get(flag) == ""]
-    if missing := [flag for flag in command.required if not given.get(flag)] + empty:
+    empty = [flag for flag in ("inputs", "out") if given.get(flag) == ""]
+    if "" in given.get("labels", ()):
+        empty.append("labels")
+    if missing := [flag for flag in command.required if given.get(flag, "") == ""] + empty:
         raise UserError(f"{name} needs --{missing[0]}. {hint}")
+    for flag, value in given.items():
+        if OWN_FLAGS[flag].present > 1 and not isinstance(value, list):
+            print(f"--{flag} was given more than once. Only {value} is used.", file=sys.stderr)
     job = [FLAGS.coordinator, FLAGS.process_count, FLAGS.process_id]
     if job.count(None) not in (0, 3) or (FLAGS.process_id or 0) >= (FLAGS.process_count or 1):
         raise UserError("Give --coordinator, --process_count and a --process_id below it together.")

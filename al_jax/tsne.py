@@ -3,8 +3,8 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from al_jax.cache import cache_folder, cached_arrays
 from al_jax.data.images import fingerprint
-from al_jax.files import cache_folder, write_arrays
 
 
 def can_map(features: np.ndarray) -> bool:
@@ -13,16 +13,16 @@ def can_map(features: np.ndarray) -> bool:
 
 def places(features: np.ndarray) -> np.ndarray:
     """[N, D] → [N, 2] in the unit square, on one core."""
-    cached = cache_folder("maps") / f"{fingerprint(features, np.array(features.shape))}.npz"
-    if not cached.exists():
-        from sklearn.manifold import TSNE
+    path = cache_folder("maps") / f"{fingerprint(features, np.array(features.shape))}.npz"
+    return cached_arrays(path, lambda: {"places": _laid_out(features)})["places"]
 
-        perplexity = min(30, (len(features) - 1) / 3)
-        layout = TSNE(perplexity=perplexity, max_iter=500, angle=0.7, random_state=0)
-        # Its threads spin while they wait, which is several times slower beside a running job.
-        with threadpool_limits(1, "openmp"):
-            found = layout.fit_transform(features)
-        found = (found - found.min(axis=0)) / np.maximum(np.ptp(found, axis=0), 1e-9)
-        write_arrays(cached, {"places": found})
-    with np.load(cached) as stored:
-        return stored["places"]
+
+def _laid_out(features: np.ndarray) -> np.ndarray:
+    from sklearn.manifold import TSNE
+
+    perplexity = min(30, (len(features) - 1) / 3)
+    layout = TSNE(perplexity=perplexity, max_iter=500, angle=0.7, random_state=0)
+    # Its threads spin while they wait, which is several times slower beside a running job.
+    with threadpool_limits(1, "openmp"):
+        found = layout.fit_transform(features)
+    return (found - found.min(axis=0)) / np.maximum(np.ptp(found, axis=0), 1e-9)

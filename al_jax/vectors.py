@@ -7,12 +7,27 @@ import numpy as np
 # Products held at once.
 BLOCK = 2**23
 GROUP = 32
+# A row this many times as long as the median is taken for a fault in the data.
+OUTLIER_FACTOR = 30
 
 
 def unit_rows(points: np.ndarray) -> np.ndarray:
     """Rows of zeros stay as they are."""
-    lengths = np.sqrt(np.einsum("nd,nd->n", points, points, dtype=np.float64))
-    return points / np.where(lengths > 0, lengths, 1).astype(points.dtype)[:, None]
+    lengths = _lengths(points)
+    divisors = np.where(lengths > 0, np.minimum(lengths, np.finfo(points.dtype).max), 1)
+    return points / divisors.astype(points.dtype)[:, None]
+
+
+def centre(points: np.ndarray) -> np.ndarray:
+    """The mean row, less any so long that all the others would look alike beside it."""
+    lengths = _lengths(points)
+    is_usual = lengths <= OUTLIER_FACTOR * (np.median(lengths) or np.inf)
+    usual = points if is_usual.all() else points[is_usual]
+    return usual.mean(axis=0, dtype=np.float64).astype(points.dtype)
+
+
+def _lengths(points: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.einsum("nd,nd->n", points, points, dtype=np.float64))
 
 
 def most_similar(scores: np.ndarray, count: int, excluded: Sequence[int]) -> list[int]:

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from al_jax import config_loader, data, parallel
+from al_jax.cache import cache_folder
 from al_jax.data.images import Images
-from al_jax.files import cache_folder
 from al_jax.learners.network import NetworkLearner
 from al_jax.models.encoder import Encoder
 from al_jax.objectives import resolve

@@ -2,38 +2,51 @@
 
     python -m benchmarks.same_labels WORKDIR STEPS FINETUNE_STEPS [EVAL_EVERY]
 
-It prints a line of JSON for each evaluation. All other settings are the run's.
+It prints a line of JSON for each evaluation. All other settings are the run's. If that is still
+going, this waits for its picks.
 """
 
 import dataclasses
 import json
 import sys
+import time
 
 import numpy as np
 
-from al_jax import data, parallel
+from al_jax import parallel
+from al_jax.checkpoint import Checkpoints
 from al_jax.commands import process
 from al_jax.commands.recipe import stored_manifest
 from al_jax.experiment.oracle import grade
 from al_jax.experiment.plan import plan
+from al_jax.experiment.rounds import dataset_of
 from al_jax.experiment.workdir import Workdir
 from al_jax.learners.network import NetworkLearner
+
+
+def picks(workdir: Workdir, count: int) -> np.ndarray:
+    """The first `count` pool rows that the run labelled."""
+    while True:
+        saved = Checkpoints(workdir.checkpoints, read_only=True)
+        selected = saved.restore(saved.numbers()[-1])["record"]["selected"]
+        if len(selected) >= count:
+            return np.array(selected[:count])
+        time.sleep(30)
 
 
 def main(name: str, steps: int, finetune_steps: int, eval_every: int | None = None) -> None:
     process.set_up()
     workdir = Workdir(name)
     lengths = {"steps": steps, "finetune_steps": finetune_steps}
-    config = dataclasses.replace(stored_manifest(workdir).config, method="supervised", **lengths)
+    manifest = stored_manifest(workdir)
+    config = dataclasses.replace(manifest.config, method="supervised", **lengths)
     parallel.announce(config.precision)
-    dataset, rounds = data.load(config.data), plan(config)
+    dataset, rounds = dataset_of(manifest, None), plan(config)
     devices = parallel.devices_for(config.model, config.batch_size)
     learner = NetworkLearner(config, dataset.pool, len(dataset.classes), rounds[-1].end, devices)
     learner.initialise()
-    ids = []
-    for current, result in zip(rounds, workdir.read_results()["rounds"], strict=False):
-        ids += result["selected"]
-        rows = np.flatnonzero(np.isin(dataset.pool_ids, ids))
+    for current in rounds:
+        rows = picks(workdir, current.stages[-1].labels)
         learner.set_labels(rows, dataset.pool_labels[rows])
         for step in current.evaluates_at(eval_every or config.eval_every):
             list(learner.train(step))

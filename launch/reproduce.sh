@@ -27,7 +27,8 @@ shift 2
 diversity=(proposed random_start consistency entropy coreset)
 controls=(random supervised mixmatch_{entropy,coreset,badge})
 activematch=(activematch fixmatch mixmatch no_{active_learning,supervised_contrast} supervised)
-fashion=(--data=tfds:fashion_mnist --config.data.pool_size=10000 --config.mixmatch.ramp_steps=2000)
+fashion=(--config.data.pool_size=10000 --config.mixmatch.ramp_steps=2000)
+[[ " $*" == *" --data="* ]] || fashion+=(--data=tfds:fashion_mnist)
 seeds="0 1 2"
 flags=()
 case $table in

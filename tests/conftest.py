@@ -1,15 +1,21 @@
 import os
+import shutil
 import tempfile
 
 # Set before JAX starts. Every device but the first is used only by tests that ask for it.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "4")
 os.environ.update(TPU_SKIP_MDS_QUERY="1", NO_GCE_CHECK="true", HF_HUB_OFFLINE="1")
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
+# On a CPU, compiling takes most of the tests' time, and this halves it.
+if not shutil.which("nvidia-smi"):
+    os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 # Workers and subprocesses share one compilation cache, which lasts as long as the test run.
 if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
     _compiled = tempfile.TemporaryDirectory()
     os.environ["JAX_COMPILATION_CACHE_DIR"] = _compiled.name
 os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+
+import logging
 
 import numpy as np
 import pytest
@@ -20,6 +26,13 @@ from sklearn.datasets import load_sample_images
 def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("AL_JAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TFDS_DATA_DIR", str(tmp_path / "tfds"))
+
+
+@pytest.fixture
+def told(caplog):
+    """What al_jax has said to the user."""
+    caplog.set_level(logging.INFO, "al_jax")
+    return caplog
 
 
 @pytest.fixture
@@ -47,3 +60,21 @@ def photos():
             for top, left in rng.integers(0, 290, (8, 2))
         ]
     )
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs Chromium on the PATH")
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=flags)
+
+
+@pytest.fixture
+def page(chromium):
+    with chromium.new_context() as context:
+        context.set_default_timeout(60_000)
+        yield context.new_page()

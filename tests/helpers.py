@@ -1,5 +1,6 @@
 import json
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -67,6 +68,11 @@ def al_jax(*arguments, devices=1):
     return subprocess.run(
         command(*arguments), env=environment(devices), capture_output=True, text=True, timeout=300
     )
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
 
 
 def results(workdir):

@@ -1,13 +1,19 @@
 import io
+import itertools
 
 import numpy as np
 import pytest
+from helpers import run_here
 from PIL import Image
 
-from al_jax import data
-from al_jax.config import Data
+from al_jax import config_loader, data
+from al_jax.config import Data, update
 from al_jax.data import pixels, split, tfds
+from al_jax.data.folder import images_below
 from al_jax.errors import UserError
+from al_jax.labels import reading
+from al_jax.models.encoder import Encoder
+from al_jax.objectives import resolve
 
 
 def save(path, image, **options):
@@ -206,3 +212,72 @@ def test_a_tfds_set_is_prepared_and_read(photos, monkeypatch):
     found = {image.tobytes(): name for image, name in zip(dataset.pool[:], names, strict=True)}
     assert found == {photos[row].tobytes(): "ba"[row % 2] for row in range(12)}
     assert len(dataset.test) == 4
+
+
+@pytest.mark.parametrize(
+    ("train", "test"), [("Training", "Testing"), ("train", "valid"), ("train_set", "val")]
+)
+def test_the_parts_under_the_names_that_people_give_them(folder, train, test):
+    expected = load(folder).fingerprint
+    (folder / "train").rename(folder / train)
+    (folder / "test").rename(folder / test)
+    assert load(folder).fingerprint == expected
+    assert len(data.open_inputs(str(folder), labelled=True)) == 4
+    assert {row.label for row in reading.read(str(folder)).rows} == {"temple", "花"}
+
+
+def test_folders_and_arrays_that_play_no_part_are_named(folder, photos, tmp_path, told):
+    for name in ("val/temple/0.png", "extra/0.png", "train/no_label/0.png"):
+        save(folder / name, photos[0][::-1])
+    for _ in range(2):  # The second time, from the cache.
+        told.clear()
+        assert load(folder).classes == ["temple", "花"]
+        assert f"Not used from {folder}: extra, val." in told.text
+        assert "Left out 1 image(s) that have no label" in told.text
+    assert "no_label" not in {row.label for row in reading.read(str(folder)).rows}
+
+    both = {"train_images": photos, "train_embeddings": np.eye(16)}
+    np.savez(path := tmp_path / "both.npz", train_labels=np.arange(16) % 2, **both)
+    load(path)
+    assert "train_embeddings." in told.text
+    with pytest.raises(UserError, match="both train_images and train_embeddings"):
+        run_here(tmp_path / "run", "pretrained", path)
+
+
+def test_test_images_that_are_in_the_pool_are_counted(folder, photos, caplog):
+    for number in (0, 4, 8):
+        save(folder / "train/temple" / f"copy{number}.bmp", photos[number])
+    load(folder)
+    assert "3 of 4 test images are also in the pool" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["folder", "npz"])
+def test_every_learner_gets_the_same_split(tmp_path, photos, bench, kind):
+    labels = np.arange(16) % 2
+    np.savez(tmp_path / "set.npz", train_images=photos, train_labels=labels)
+    for number, photo in enumerate(photos):
+        save(tmp_path / f"set/{labels[number]}/{number}.png", photo)
+    source = str(tmp_path / ("set" if kind == "folder" else "set.npz"))
+    settings = bench.settings | {"weights": str(bench.settings["weights"])}
+    encoder = Encoder(resolve(update(config_loader.load("pretrained"), settings)))
+    learners = [(None, None), (8, None), (28, encoder)]
+    pools = [data.load(Data(source, size, split_seed=3), each).pool_ids for size, each in learners]
+    assert pools[0].tolist() == pools[1].tolist() == pools[2].tolist()
+
+
+def test_folders_that_link_to_each_other_are_listed_once(tmp_path, photos):
+    for name in "abc":
+        save(tmp_path / "set" / name / "0.png", photos[0])
+    for here, there in itertools.permutations("abc", 2):
+        (tmp_path / "set" / here / there).symlink_to(tmp_path / "set" / there)
+    (tmp_path / "set/circle").symlink_to("circle")
+    assert images_below(tmp_path / "set") == ["a/0.png", "b/0.png", "c/0.png"]
+    (tmp_path / "set/train").mkdir()
+    (tmp_path / "set/train/cat").symlink_to(tmp_path / "set/a")
+    assert "train/cat/0.png" in images_below(tmp_path / "set")
+
+
+def test_embeddings_past_the_limit_are_refused(tmp_path):
+    np.save(tmp_path / "wide.npy", np.zeros((3, 25_088), np.float16))
+    with pytest.raises(UserError, match="25,088 values each, and the limit is 8,192"):
+        data.open_catalogue(str(tmp_path / "wide.npy"))

@@ -1,14 +1,12 @@
 """Life between the rounds of `select` and `predict`."""
 
-import csv
-import json
 import shutil
 
 import numpy as np
 import pytest
 from helpers import al_jax, overrides
-from PIL import Image, PngImagePlugin
-from workbench import picture, read
+from PIL import Image
+from workbench import picture, read, rewrite, tag
 
 from al_jax.errors import UserError
 
@@ -24,10 +22,14 @@ def test_from_a_folder_to_predictions_by_the_command_line(bench):
 
     bench.sheet(queries, asked)
     refused = al_jax("select", work, "--budget=3")
-    assert (refused.returncode, len(refused.stderr.splitlines())) == (1, 1)
-    assert "3 answer(s) that have not been taken in" in refused.stderr
+    devices, problem = refused.stderr.splitlines()
+    assert (refused.returncode, devices[:12]) == (1, "Computing on")
+    assert "3 answer(s) that have not been taken in" in problem
 
-    rows = bench.predict(labels=queries)
+    halves = [f"--labels={bench.sheet(f'{n}.csv', asked[n::2])}" for n in range(2)]
+    done = al_jax("predict", work, *halves, "--out=unused.csv", f"--out={bench.root}/p.csv")
+    assert "--out was given more than once" in done.stderr
+    rows = {row["id"]: row for row in read(bench.root / "p.csv")}
     assert {id: row["label"] for id, row in rows.items()} == bench.truth
     assert {id for id, row in rows.items() if row["source"] == "given"} == set(asked)
 
@@ -66,7 +68,7 @@ def test_a_growing_sheet_gives_only_its_new_rows(bench):
     bench.given(labels=bench.sheet("fix.csv", {ids[0]: "purple"}))
     more = [id for id in bench.truth if id not in ids][:2]
     expected = {id: bench.truth[id] for id in ids + more} | {ids[0]: "purple"}
-    assert bench.given(labels=bench.sheet("all so far.csv", ids + more)) == expected
+    assert bench.given(labels=bench.sheet("first.csv", ids + more)) == expected
 
 
 def test_labels_follow_files_that_move_go_and_return(bench, caplog):
@@ -90,8 +92,7 @@ def test_an_answer_reaches_an_image_that_moved_after_it_was_asked_for(bench):
 def test_a_changed_image_has_its_label_set_aside_and_a_tagged_one_keeps_it(bench, caplog):
     changed, tagged, *_ = bench.start()
     picture("red", 99).save(bench.photos / changed)
-    (tags := PngImagePlugin.PngInfo()).add_text("Rating", "5")
-    Image.open(bench.photos / tagged).copy().save(bench.photos / tagged, pnginfo=tags)
+    tag(bench.photos / tagged)
     given = bench.given(labels=bench.root / "first.csv")
     assert (changed in given, tagged in given) == (False, True)
     assert "1 image(s) have changed" in caplog.text
@@ -156,17 +157,11 @@ def test_a_tree_of_copies_gives_labels_and_subfolders_of_the_data_do_not(bench):
     assert bench.given(labels=bench.root / "tree") == {"a/00.png": "red", "b/01.png": "green"}
 
 
-def rewrite(path, rows, columns=("id", "label", "confidence", "source")):
-    with path.open("w", newline="") as file:
-        writer = csv.DictWriter(file, columns, extrasaction="ignore")
-        writer.writeheader()
-        writer.writerows(rows.values())
-    return path
-
-
 @pytest.mark.parametrize(
     ("name", "columns"),
     [
+        ("mine.csv", None),
+        ("mine.csv", ("id", "label", "sheet")),
         ("mine.csv", ("id", "label", "confidence", "source")),
         ("mine.csv", ("id", "label", "confidence")),
         ("mine.csv", ("id", "label", "source")),
@@ -205,9 +200,22 @@ def test_a_spreadsheets_reformatting_of_predictions_is_no_correction(bench):
     bench.select(labels=rewrite(bench.root / "saved.csv", rows))
     for row in rows.values():
         row["label"] = row["label"].replace("1-2", "2-Jan")
-    with pytest.raises(UserError, match="every '1-2' has become '2-Jan'"):
+    corrected, other = [id for id in rows if rows[id]["label"] == "2-Jan" and id not in given][:2]
+    rows[corrected]["label"] = "TRUE"
+    bench.select(labels=rewrite(bench.root / "saved.csv", rows))
+    rows[other]["label"] = "7"
+    with pytest.raises(UserError, match="'7' looks like the class '007'"):
         bench.select(labels=rewrite(bench.root / "saved.csv", rows))
-    assert bench.stored() == given
+    assert bench.stored() == given | {corrected: "true"}
+
+
+def test_a_class_that_is_replaced_throughout_makes_no_labels_of_guesses(bench):
+    ids, rows = bench.start(), bench.predict()
+    red = [id for id in rows if rows[id]["label"] == "red"]
+    changes = dict.fromkeys(red, "crimson") | {red[0]: "blue"}
+    with pytest.raises(UserError, match="11 guesses of 'red' have become 'crimson'"):
+        bench.select(labels=bench.fill("predictions.csv", changes))
+    assert bench.stored().keys() == set(ids)
 
 
 def test_a_confidence_column_of_ones_own_hides_no_label(bench):
@@ -246,26 +254,22 @@ def test_hunting_for_a_rare_class_and_for_one_images_like(bench):
         bench.select(more="yelow")
 
 
-def test_audit_labels_measure_and_never_teach(bench, capsys):
-    def measured(**flags):
-        capsys.readouterr()
-        bench.call("eval", **flags)
-        return json.loads(capsys.readouterr().out)
-
+def test_audit_labels_measure_and_never_teach(bench):
     taught = bench.start()
-    assert measured()["accuracy"] is None
+    assert bench.evaluate()["accuracy"] is None
     audit = bench.select(budget=10, out="audit.csv", audit=True)
     batch, before = bench.select(budget=8), bench.predict()
     assert not set(audit) & {*taught, *batch}
 
     answers = {id: bench.truth[id] for id in audit} | dict.fromkeys(audit[:2], "unseen")
-    found = measured(labels=bench.sheet("audit.csv", answers))
+    found = bench.evaluate(labels=bench.sheet("audit.csv", answers))
     assert (found["accuracy"], found["audited"], found["labels"]) == (0.8, 10, 6)
     assert found["interval"] == pytest.approx([0.4439, 0.9748], abs=1e-4)
     assert found["recall"]["unseen"]["value"] == 0
     after = bench.predict()
     assert bench.select(budget=8) == batch
-    assert all(after[id] == before[id] for id in after if id not in audit)
+    for column in ("label", "confidence"):
+        assert all(after[id][column] == before[id][column] for id in after if id not in audit)
     assert after[audit[0]]["label"] == "unseen"
 
 

@@ -204,6 +204,14 @@ def test_adam_shrinks_kernels_by_the_decay_itself():
     assert (updates["kernel"].item(), updates["bias"].item()) == (pytest.approx(-4e-5), 0)
 
 
+def test_a_schedule_that_ends_at_nothing_still_learns_later_labels():
+    optimizer = build_optimizer(Optimizer("adam", 0.002, 0.0, "cosine"), 4)
+    state = optimizer.init(params := np.zeros(1, np.float32))
+    for _ in range(9):
+        update, state = optimizer.update(params + 1, state, params)
+    assert update.item() == pytest.approx(-0.0002, rel=1e-3)
+
+
 def test_sgd_follows_fixmatchs_cosine_and_then_holds_it():
     optimizer = build_optimizer(Optimizer("sgd", 0.03, 0.0, "partial_cosine"), 4)
     params = np.zeros(1, np.float32)

@@ -3,26 +3,26 @@
 import contextlib
 import http.client
 import json
-import shutil
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, urlsplit
 
 import pytest
+from browser import SAME_WORD_SECONDS
 from helpers import command, environment, overrides
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from workbench import Workbench, read
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
 
 class Server:
-    def __init__(self, bench):
+    def __init__(self, bench, *more):
         flags = f"--workdir={bench.workdir}", f"--data={bench.photos}", *overrides(bench.settings)
         self.bench = bench
         self.process = subprocess.Popen(
-            command("label", "--nobrowser", *flags),
+            command("label", "--nobrowser", *flags, *more),
             env=environment() | {"AL_JAX_CACHE": str(bench.root / "cache")},
             stdout=subprocess.PIPE,
             text=True,
@@ -49,7 +49,7 @@ class Server:
         return json.loads(content)
 
     def answer(self, id, label, seen=""):
-        return self.ask("answer", id=id, label=label, seen=seen, audit=False)["action"]
+        return self.ask("answer", id=id, label=label, seen=seen, audit=False, tab="")["action"]
 
     def settled(self):
         deadline = time.monotonic() + 120
@@ -71,7 +71,7 @@ def server(tmp_path_factory, dinov2_weights):
 def test_it_answers_only_its_own_page(server):
     assert urlsplit(server.address).hostname == "127.0.0.1"
     assert server.request("state", Origin=f"http://{urlsplit(server.address).netloc}")[0] == 200
-    body = {"id": "a/00.png", "label": "forged", "seen": "", "audit": False}
+    body = {"id": "a/00.png", "label": "forged", "seen": "", "audit": False, "tab": ""}
     for path, headers in [
         ("/answer", {}),
         (f"/{'0' * 32}/answer", {}),
@@ -97,7 +97,9 @@ def test_two_tabs_get_different_images_and_overwrite_nothing_unseen(server):
     assert not set(first) & set(second)
     mine = server.answer(first[0], "cat")
     assert (
-        server.request("answer", {"id": first[0], "label": "dog", "seen": "", "audit": False})[0]
+        server.request(
+            "answer", {"id": first[0], "label": "dog", "seen": "", "audit": False, "tab": ""}
+        )[0]
         == 409
     )
     theirs = server.answer(first[0], "dog", seen="cat")
@@ -109,24 +111,20 @@ def test_two_tabs_get_different_images_and_overwrite_nothing_unseen(server):
 
 def test_a_command_beside_the_page_and_a_kill_lose_no_label(bench):
     ids = list(bench.truth)
-    with contextlib.closing(Server(bench)) as server, ThreadPoolExecutor(4) as tabs:
+    first = f"--labels={bench.sheet('first.csv', ids[:2])}"
+    with contextlib.closing(Server(bench, first)) as server, ThreadPoolExecutor(4) as tabs:
         server.settled()
-        answered = tabs.map(lambda id: server.answer(id, bench.truth[id]), ids[:24])
+        answered = tabs.map(lambda id: server.answer(id, bench.truth[id]), ids[2:24])
         bench.select(labels=bench.sheet("a.csv", ids[24:-1]))
-        assert len(set(answered)) == 24
+        assert len(set(answered)) == 22
         assert server.ask("state")["labelled"] == 35
         server.answer(ids[-1], bench.truth[ids[-1]])
     assert bench.stored() == bench.truth
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium on the PATH")
-def test_from_a_folder_to_predictions_by_keyboard(bench):
+def test_from_a_folder_to_predictions_by_keyboard(bench, page):
     bench.add(f"{MARKUP}.png", "red", 99)
-    flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
-    with contextlib.closing(Server(bench)) as server, sync_playwright() as driver:
-        page = driver.chromium.launch(
-            executable_path=shutil.which("chromium"), args=flags
-        ).new_page()
+    with contextlib.closing(Server(bench)) as server:
         problems, addresses, keys = [], [], {}
         page.on("pageerror", lambda error: problems.append(error))
         page.on("request", lambda request: addresses.append(request.url))
@@ -145,6 +143,7 @@ def test_from_a_folder_to_predictions_by_keyboard(bench):
             for _ in range(count):
                 colour = bench.truth[name.text_content()]
                 if colour not in keys:
+                    time.sleep(SAME_WORD_SECONDS)
                     page.keyboard.type(colour)
                 press(keys.get(colour, "Enter"))
                 keys.setdefault(colour, str(len(keys) + 1))
@@ -158,6 +157,7 @@ def test_from_a_folder_to_predictions_by_keyboard(bench):
         label(4)
         expect(page.locator("#suggestion")).to_contain_text(bench.truth[name.text_content()])
         press(" ")
+        time.sleep(SAME_WORD_SECONDS)
         page.keyboard.type(bench.truth[name.text_content()][:2])
         example = press("Enter")
         page.keyboard.press("ArrowDown")

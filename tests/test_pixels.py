@@ -1,5 +1,6 @@
 """Deep and oversized image files."""
 
+import io
 import json
 import struct
 import zlib
@@ -122,3 +123,15 @@ def test_format_1_still_keeps_the_upper_bits_of_deep_colour(photos):
     file = imagecodecs.png_encode(np.uint16(photos[0]) * 256 + 255)
     older = pixels.PixelFormat(32, 3, 0, 65535, deep_colour=False)
     np.testing.assert_array_equal(pixels.decode(file, older), photos[0])
+
+
+def test_a_large_image_is_flattened_in_strips_and_pillows_limit_is_left_alone(photos, monkeypatch):
+    opacity = np.linspace(0, 255, 32 * 32).astype(np.uint8).reshape(32, 32)
+    Image.fromarray(np.dstack([photos[0], opacity])).save(file := io.BytesIO(), "png")
+    target = pixels.PixelFormat(16, 3, 0, 0)
+    expected = pixels.picture(file.getvalue(), target, 32).reduce(2)
+    monkeypatch.setattr(pixels, "LARGE_PIXELS", 500)
+    monkeypatch.setattr(pixels, "STRIP_PIXELS", 200)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 300)
+    np.testing.assert_array_equal(pixels.picture(file.getvalue(), target, 32), expected)
+    assert Image.MAX_IMAGE_PIXELS == 300

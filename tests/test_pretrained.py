@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -175,6 +176,10 @@ def test_an_export_stands_alone_and_agrees_with_predict(bench, dinov2_weights):
         [np.uint16(pixels) * 257],
     ):
         assert model.predict(form) == [found[5]]
+    # As wide as an embedding is long.
+    grey = np.resize(pixels[..., 0], (20, 128))
+    assert model.predict(grey) == model.predict(grey / 255) == model.predict([grey])
+    assert len(model.predict(np.random.default_rng(0).normal(size=(20, 128)))) == 20
     assert model.predict([]) == []
     for bad, message in [
         ("none.png", "none.png"),
@@ -185,6 +190,8 @@ def test_an_export_stands_alone_and_agrees_with_predict(bench, dinov2_weights):
             model.predict(bad)
     with pytest.raises(ValueError, match="no classifier"):
         al_jax.load(bench.photos)
+    with pytest.raises(UserError, match="must name a folder"):
+        bench.call("export", out=bench.root / "labels.csv")
 
 
 @pytest.mark.parametrize("config", ["digits", "activematch_digits", "finetune"])
@@ -215,6 +222,7 @@ def test_a_person_is_the_oracle_for_a_network_too(bench, config, monkeypatch):
     bench.call("export", out=bench.root / "model")
     id = next(id for id, row in rows.items() if row["source"] == "model")
     model = al_jax.load(bench.root / "model")
+    assert (model.config.balance.batches, model.config.balance.alignment) == (True, 0.5)
     (found,) = model.predict(bench.photos / id)
     assert found == (rows[id]["label"], pytest.approx(float(rows[id]["confidence"]), abs=2e-4))
     assert model.predict([bench.photos / other for other in rows])[list(rows).index(id)] == found
@@ -227,6 +235,7 @@ def test_what_a_learner_cannot_use_is_refused_before_it_is_remembered(bench):
     for setting, message in [
         ("strategy=consistency", "under augmentation"),
         ("weights=/none", "do not exist"),
+        ("data.pool_size=10", "a project takes all 36 images"),
     ]:
         with pytest.raises(UserError, match=message):
             bench.select(overrides=(*overrides(bench.settings), f"--config.{setting}"))
@@ -259,6 +268,42 @@ def test_unlabelled_digits_help_and_confidence_is_honest(size):
     plain = LogisticRegression(max_iter=999).fit(points[~test][rows], labels[~test][rows])
     assert accuracy > max(0.88, plain.score(points[test], labels[test]))
     assert abs(found.max(axis=1).mean() - accuracy) < 0.07
+
+
+def test_one_wild_embedding_changes_no_other_prediction():
+    rng, labels = np.random.default_rng(0), np.arange(300) % 3
+    points = 6 * np.eye(3, 16)[labels] + rng.normal(size=(300, 16))
+    wild = np.vstack([points, np.full((1, 16), 1e20)])
+    found = [
+        fitted(each, np.arange(6), np.arange(len(each)) % 3)[1](points) for each in (points, wild)
+    ]
+    np.testing.assert_allclose(*found, atol=0.02)
+
+
+def test_settings_that_play_no_part_are_named(bench, caplog):
+    bench.settings |= {"steps": 5, "data.test_size": 5}
+    bench.select()
+    assert "Not used by method=graph: steps." in caplog.text
+    assert "Not used outside an experiment: data.test_size." in caplog.text
+
+
+def test_eval_scores_the_held_out_part_and_names_any_overlap(bench, caplog):
+    accented = {"red": "rosé", "green": "green", "blue": "blue"}
+    ids = list(bench.truth)
+    bench.select(labels=bench.sheet("a.csv", {id: accented[bench.truth[id]] for id in ids[:6]}))
+    for number, id in enumerate(ids[:12]):
+        name = unicodedata.normalize("NFD", accented[bench.truth[id]])
+        (folder := bench.root / "set" / ("train", "val")[number > 3] / name).mkdir(
+            parents=True, exist_ok=True
+        )
+        shutil.copy(bench.photos / id, folder)
+    found = bench.evaluate(inputs=bench.root / "set")
+    assert (found["images"], found["also_in_training"], found["class_accuracy"]["rosé"]) == (
+        8,
+        2,
+        1,
+    )
+    assert "2 of these 8 images were also used in training" in caplog.text
 
 
 def test_rare_classes_are_found_and_not_outvoted():

@@ -5,7 +5,6 @@ import os
 import random
 import re
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -20,6 +19,7 @@ from helpers import (
     command,
     environment,
     final_state,
+    free_port,
     on_cpu,
     overrides,
     results,
@@ -73,11 +73,6 @@ def wait_for(process, condition):
         assert process.poll() is None, process.log.read_text()
         assert time.monotonic() < deadline
         time.sleep(0.005)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def test_cores_share_only_the_batches_that_they_divide():

@@ -1,4 +1,3 @@
-import csv
 import re
 import shutil
 from base64 import b64decode
@@ -8,59 +7,15 @@ from io import BytesIO
 import numpy as np
 import pytest
 from helpers import al_jax, assert_same, files, results, run_here
+from made_up import compared, made_up, rows, write
 from PIL import Image
 from scipy import stats
 
-from al_jax.commands import Call, report
-from al_jax.commands.recipe import requested_config
-from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.experiment.plan import plan
-from al_jax.experiment.workdir import Manifest, Workdir
 from al_jax.report import figures, latex, runs, statistics, tables
-from al_jax.report.comparison import comparisons
 from al_jax.report.published import published
 
 CIFAR10 = "airplane automobile bird cat deer dog frog horse ship truck".split()  # noqa: SIM905
-
-
-def made_up(folder, accuracies, *settings, config="digits", data="same", classes=("a", "b")):
-    """A work directory with these accuracies, and no weights."""
-    overrides = tuple(f"--config.{setting}" for setting in settings)
-    recipe = requested_config(Call(config=config, overrides=overrides))
-    rounds = plan(recipe)
-    manifest = Manifest(recipe, data, list(classes), PixelFormat(8, 1, 0, 0), rounds[-1].end)
-    workdir = Workdir(str(folder))
-    workdir.path.mkdir(parents=True)
-    workdir.write_manifest(manifest)
-    finished = [
-        {
-            "round": number,
-            "labels": each.stages[-1].labels,
-            "step": each.end,
-            "accuracy": accuracy,
-            "median_accuracy": accuracy / 2,
-            "best_accuracy": 0.999,
-            "class_accuracy": dict.fromkeys(classes, accuracy),
-            "selected": [],
-        }
-        for number, (each, accuracy) in enumerate(zip(rounds, accuracies, strict=False))
-    ]
-    workdir.write_results({**manifest.summary(), "rounds": finished})
-
-
-def compared(folder):
-    return comparisons(runs.collect([str(folder)])[0])
-
-
-def write(out, *folders, **flags):
-    report.main(Call(out=str(out), folders=tuple(map(str, folders)), **flags))
-    return (out / "index.html").read_text()
-
-
-def rows(path):
-    with path.open(newline="") as file:
-        return list(csv.DictReader(file))
 
 
 class Page(HTMLParser):
@@ -73,7 +28,7 @@ class Page(HTMLParser):
         self.tags.append((tag, dict(attributes)))
 
     def handle_data(self, text):
-        self.text += text
+        self.text += text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def test_a_sweep_with_unfinished_copied_and_damaged_runs(tmp_path):
@@ -120,8 +75,8 @@ def test_areas_and_labels_needed_match_a_dense_curve(tmp_path, seed):
     (curve,), counts = compared(tmp_path)[0].curves, budgets.cumsum()
     low, high = counts[0] + 2, counts[-1] - 3
     dense = np.interp(np.linspace(low, high, 100_001), counts, accuracies)
-    assert statistics.areas(curve, low, high)[0] == pytest.approx(dense.mean(), abs=1e-4)
-    assert not statistics.areas(curve, low, counts[-1] + 1)
+    assert statistics.areas(curve, low, high).by_seed[0, 0] == pytest.approx(dense.mean(), abs=1e-4)
+    assert not statistics.areas(curve, low, counts[-1] + 1).by_seed
     every = np.arange(counts[0], counts[-1] + 1)
     for target in (0.1, *accuracies, *rng.uniform(0.2, 1, 5), 1):
         reached = every[np.interp(every, counts, accuracies) >= target - 1e-12]
@@ -210,10 +165,15 @@ def test_only_an_earlier_report_is_replaced(tmp_path):
     made_up(tmp_path / "runs/1", [])
     out = tmp_path / "out"
     assert "No run has finished a round" in write(out, tmp_path / "runs")
-    for name in ("tsne_2.png", "notes.txt"):
+    made_up(tmp_path / "runs/2", [0.5], "seed=2")
+    for name in ("accuracy_2024.pdf", "classes.png"):
         (out / name).touch()
-    write(out, tmp_path / "runs")
-    assert ((out / "tsne_2.png").exists(), (out / "notes.txt").exists()) == (False, True)
+    with pytest.raises(UserError, match=r"classes\.png is not part of a report"):
+        write(out, tmp_path / "runs", pictures=False)
+    (out / "classes.png").unlink()
+    write(out, tmp_path / "runs", pictures=False)
+    write(out, tmp_path / "runs/1")
+    assert [file.name for file in out.glob("accuracy*")] == ["accuracy_2024.pdf"]
     (out / "index.html").write_text("mine")
     with pytest.raises(UserError, match="not part of a report"):
         write(out, tmp_path / "runs")

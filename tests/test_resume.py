@@ -149,8 +149,8 @@ def test_a_newer_format_and_a_strangers_files_are_refused(tmp_path):
     (tmp_path / "results.json").write_text("mine")
     with pytest.raises(UserError, match=r"exists with no run\.json"):
         run_here(tmp_path, **QUICK)
-    (tmp_path / "run.json").write_text('{"format": 3}')
-    with pytest.raises(UserError, match="has format 3"):
+    (tmp_path / "run.json").write_text('{"format": 4}')
+    with pytest.raises(UserError, match="has format 4"):
         run_here(tmp_path, **QUICK)
 
 
@@ -170,8 +170,11 @@ def test_a_work_directory_of_format_1_goes_on_under_its_old_recipe_name(tmp_path
     settings = {"model": "plugins:Tiny", "steps": 4, "finetune_steps": 4, "budgets": 6} | QUICK
     run.main(Call(str(tmp_path / "w"), "digits", overrides(settings)))
     stored = json.loads((tmp_path / "w/run.json").read_text())
-    del stored["takes_images"], stored["pixel_format"]["deep_colour"]
-    later = ("graph.", "backbone_rate")
+    kept = ("config", "data_fingerprint", "classes", "pixel_format", "planned_steps")
+    stored = {name: stored[name] for name in kept}
+    del stored["pixel_format"]["deep_colour"]
+    stored["config"]["mixmatch.ramp_steps"] = 2000
+    later = ("graph.", "backbone_rate", "balance.")
     config = {k: v for k, v in stored["config"].items() if not any(word in k for word in later)}
     (tmp_path / "w/run.json").write_text(json.dumps(stored | {"format": 1, "config": config}))
 

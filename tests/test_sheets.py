@@ -62,6 +62,10 @@ def test_only_formulas_are_escaped():
         ("id,label\na.png,cat, black\n", "line 2 has more cells"),
         ('id,label\n\na.png,"cat\nb.png,dog\n', "line 3: .* quotation mark"),
         ("id,label\na.png,c\0t\n", "control character"),
+        (
+            'annotation_id,id,choice\n1,1,"{""choices"": ["\n',
+            "line 2: its choice is not whole JSON",
+        ),
         ("id,label\na.png,café\n".encode("cp1252"), "CSV UTF-8"),
     ],
 )
@@ -79,9 +83,8 @@ def test_label_studio_answers_come_back_without_guesses_or_disputes(bench, caplo
     bench.call("select", budget=6, out=bench.root / "tasks.json")
     tasks = json.loads((bench.root / "tasks.json").read_text())
     ids = [task["data"]["sample_id"] for task in tasks]
-    assert tasks[0] == {
-        "data": {"image": f"/data/local-files/?d=photos/{ids[0]}", "sample_id": ids[0]}
-    }
+    assert tasks[0].keys() == {"data"}
+    assert tasks[0]["data"]["image"] == f"/data/local-files/?d=photos/{ids[0]}"
 
     typed = {"result": [{"from_name": "new_class", "type": "textarea", "value": {"text": ["new"]}}]}
     tasks[0]["annotations"] = [

@@ -102,7 +102,7 @@ def test_a_users_strategy_plugs_in():
         ({"budget": SIZE + 1}, "from 0 to the 90 unlabelled"),
         ({"budget": 2.5}, "budget must be"),
         ({"labelled": [SIZE]}, "row indices"),
-        ({"labelled": np.ones(SIZE, bool)}, "row indices"),
+        ({"labelled": np.ones(SIZE - 1, bool)}, "As a mask"),
         ({"temperature": -1}, "temperature"),
         ({"embeddings": np.full((SIZE, 2), np.nan)}, "NaN"),
         ({"embeddings": np.zeros((3, 2))}, "one row per image"),
@@ -117,3 +117,15 @@ def test_a_users_strategy_plugs_in():
 def test_bad_arguments_are_named(arguments, message):
     with pytest.raises(ValueError, match=message):
         al_jax.select(**{"budget": 5} | evidence() | arguments)
+
+
+@pytest.mark.parametrize("kind", [bool, int, float])
+def test_a_mask_of_the_labelled_rows_is_read_as_one(kind):
+    mask = np.arange(SIZE) % 3 > 0
+    picks = al_jax.select(evidence()["embeddings"], 30, labelled=mask.astype(kind))
+    assert not mask[picks].any()
+
+
+def test_one_wild_row_does_not_hide_the_distances_between_the_others():
+    line = np.float32([[0], [1], [2], [3], [10], [1e25]])
+    assert list(al_jax.select(line, 2, "coreset", labelled=[0])) == [5, 4]

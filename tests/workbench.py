@@ -1,11 +1,14 @@
 """A folder of unlabelled images, and a person who labels it through the commands."""
 
+import contextlib
 import csv
 import importlib
+import io
+import json
 
 import numpy as np
 from helpers import overrides
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from safetensors.numpy import save_file
 
 from al_jax.commands import Call
@@ -50,6 +53,21 @@ def read(path):
         return list(csv.DictReader(file))
 
 
+def rewrite(path, rows, columns=None):
+    """Saves rows, by id, with all their columns or with just these."""
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, columns or next(iter(rows.values())), extrasaction="ignore")
+        writer.writeheader()
+        writer.writerows(rows.values())
+    return path
+
+
+def tag(path, rating="5"):
+    """Changes a PNG's bytes, and not its pixels."""
+    (tags := PngImagePlugin.PngInfo()).add_text("Rating", rating)
+    Image.open(path).copy().save(path, pnginfo=tags)
+
+
 class Workbench:
     def __init__(self, root, weights):
         self.root, self.photos, self.workdir = root, root / "photos", root / "work"
@@ -69,6 +87,8 @@ class Workbench:
             first = {"data": self.photos, "config": self.config}
             flags = first | {"overrides": overrides(self.settings)} | flags
         flags = {k: str(v) if hasattr(v, "parts") else v for k, v in flags.items()}
+        if isinstance(flags.get("labels"), str):
+            flags["labels"] = [flags["labels"]]
         module = importlib.import_module(f"al_jax.commands.{COMMANDS[command].module}")
         module.main(Call(str(self.workdir), **flags))
 
@@ -79,6 +99,18 @@ class Workbench:
     def predict(self, out="predictions.csv", **flags):
         self.call("predict", out=self.root / out, **flags)
         return {row["id"]: row for row in read(self.root / out)}
+
+    def evaluate(self, **flags):
+        with contextlib.redirect_stdout(io.StringIO()) as printed:
+            self.call("eval", **flags)
+        return json.loads(printed.getvalue())
+
+    def fill(self, name, answers=None):
+        """Writes `answers`, or else the true labels, into one of our sheets."""
+        rows = {row["id"]: row for row in read(self.root / name)}
+        for id, label in (answers or {id: self.truth[id] for id in rows}).items():
+            rows[id]["label"] = label
+        return rewrite(self.root / name, rows)
 
     def sheet(self, name, answers):
         """Writes `answers`, or for a list of ids their true labels."""

@@ -15,7 +15,7 @@ class Call:
     inputs: str | None = None
     round: int | None = None
     checkpoint_seconds: float = 300
-    labels: str | None = None
+    labels: Sequence[str] = ()
     out: str | None = None
     budget: int | None = None
     audit: bool = False

@@ -1,6 +1,8 @@
 """`al_jax embed`: pretrained embeddings of every image, as an `.npz` that `--data` takes."""
 
 import dataclasses
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,12 @@ from al_jax.commands.recipe import requested_config
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
 from al_jax.files import write_arrays
-from al_jax.labels import matching, reading, writing
+from al_jax.labels import classes, matching, reading, sheet_names, writing
 from al_jax.labels.classes import SKIP, Spellings
+from al_jax.labels.sheet import Row, listed
 from al_jax.models.encoder import Encoder
+
+log = logging.getLogger(__name__)
 
 
 def main(call: Call) -> None:
@@ -24,16 +29,16 @@ def main(call: Call) -> None:
         raise UserError(f"--out would overwrite the data, {source}.")
     parallel.announce(config.precision)
     # Arrays and TFDS sets carry their own labels, and a folder's are read as any other tree's.
-    own_labels = call.labels is not None and data.absolute(call.labels) == source
+    own_labels = [data.absolute(name) for name in call.labels] == [source]
     own_labels &= not Path(source).is_dir()
     items, encoder = data.open_catalogue(source, labelled=own_labels), Encoder(config)
     if items.source.is_embedded:
         raise UserError(f"{source} holds embeddings already.")
-    given = _labels(call.labels, items) if call.labels is not None and not own_labels else {}
+    given = {} if own_labels else _labels(call.labels, items)
     found = data.prepare(items, data.format_for(items, config.data, encoder), encoder)
 
     columns = {"embeddings": found.images[:], "ids": found.ids}
-    if call.labels is not None:
+    if call.labels:
         labels = [given.get(id, "") for id in found.ids.astype(str).tolist()]
         columns["labels"] = found.labels if own_labels else np.array(labels)
     parts = {"train": ~found.is_test, "test": found.is_test}
@@ -48,9 +53,26 @@ def main(call: Call) -> None:
     print(f"Wrote {len(found.ids)} embedding(s) to {out}.")
 
 
-def _labels(name: str, items: Catalogue) -> dict[str, str]:
-    sheet = reading.read(name)
-    if any(row.source == "model" for row in sheet.rows):
-        raise UserError(f"{name} holds predictions, and guesses do not become labels.")
-    rows, spelt = matching.identified(sheet, matching.Names(items)), Spellings()
-    return {row.id: spelt(row.label) for row in rows if row.label != SKIP}
+def _labels(sheets: Sequence[str], items: Catalogue) -> dict[str, str]:
+    """By id. Where sheets differ, the later one stands."""
+    names, spelt = matching.Names(items), Spellings()
+
+    def identified(row: Row) -> Row:
+        is_prediction = sheet_names.kind_of(row.sheet_name) == "predictions"
+        if row.source == "model" or (is_prediction and row.source != "given"):
+            raise UserError(f"{name} holds predictions, and guesses do not become labels.")
+        return row._replace(
+            id=names.of_file(row.id, row.content) if row.content else names.find(row.id)
+        )
+
+    given: dict[str, str] = {}
+    for name in sheets:
+        sheet = reading.read_answers(name)
+        rows = matching.agreed(sheet, matching.for_each_answer(sheet, identified), lambda r: r.id)
+        changed = [r.id for r in rows if not classes.same(r.label, given.get(r.id, r.label))]
+        if changed:
+            log.info("%s changes the labels of:%s", name, listed(changed, None))
+        given |= {row.id: spelt(row.label) for row in rows}
+    if lines := classes.describe_new(list(given.values()), []):
+        log.info("Classes:%s", listed(lines, None))
+    return {id: label for id, label in given.items() if label != SKIP}

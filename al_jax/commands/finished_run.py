@@ -1,5 +1,6 @@
 """The round of an experiment that a call names."""
 
+import logging
 from typing import Any
 
 from al_jax import parallel
@@ -8,10 +9,15 @@ from al_jax.commands import Call
 from al_jax.commands.recipe import stored_manifest
 from al_jax.errors import UserError
 from al_jax.experiment import rounds
-from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.experiment.manifest import Manifest
+from al_jax.experiment.workdir import Workdir
+
+log = logging.getLogger(__name__)
 
 
 def classifier(call: Call) -> Classifier:
+    if call.data:
+        log.warning("--data is not used: a finished round needs no data.")
     return restore(call)[1]
 
 
@@ -23,5 +29,7 @@ def restore(call: Call) -> tuple[Manifest, Classifier, dict[str, Any]]:
         raise UserError(f"There is no run in {workdir.path}.")
     if call.labels:
         raise UserError(f"{workdir.path} holds an experiment, which takes no --labels.")
+    if call.config or call.overrides:
+        log.warning("--config is not used: %s keeps the settings of its run.", workdir.path)
     parallel.announce(manifest.config.precision)
     return manifest, *rounds.restore(workdir, manifest, call.round)

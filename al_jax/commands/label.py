@@ -12,17 +12,21 @@ import webbrowser
 from werkzeug.serving import make_server
 
 from al_jax.commands import Call, process
-from al_jax.commands.project import open_project, project_config
+from al_jax.commands.project import project_config
 from al_jax.errors import UserError
+from al_jax.experiment.workdir import Workdir
 from al_jax.labelling import worker
 from al_jax.labelling.desk import Desk
 from al_jax.labelling.server import create_app
+from al_jax.project.project import Project
 
 
 def main(call: Call) -> None:
     # The worker lasts as long as the page, and should leave a GPU's memory to other commands.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    project = open_project(call, computes=False)
+    config = project_config(call)
+    project = Project(Workdir(call.workdir), config, call.checkpoint_seconds)
+    project.read_sheets(call.labels)
     if project.items.source.is_embedded:
         raise UserError("The page shows images, and this data holds embeddings. Use `select`.")
     desk, token = Desk(project), secrets.token_hex(16)
@@ -31,7 +35,7 @@ def main(call: Call) -> None:
 
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe(duplex=False)
-    settings = call.workdir, project_config(call), call.checkpoint_seconds
+    settings = call.workdir, config, call.checkpoint_seconds, list(call.labels)
     learner = context.Process(
         target=worker.work, args=(theirs, process.set_up, *settings), daemon=True
     )

@@ -10,7 +10,8 @@ import jax
 from tqdm import tqdm
 
 from al_jax import parallel
-from al_jax.files import cache_folder
+from al_jax.cache import cache_folder
+from al_jax.data import image_files
 
 
 class _AboveProgressBars(logging.Handler):
@@ -28,6 +29,7 @@ def set_up(accelerator: bool = True) -> None:
     # TensorFlow, which preparing a TFDS set installs, would otherwise take over gs:// paths.
     os.environ.setdefault("EPATH_USE_TF", "0")
     _quieten_abandoned_reads()
+    image_files.take_over_libraries()
     tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed process would leak.
     # JAX warns as it starts if it has fallen back to the CPU, so its log is opened first.
     if "JAX_LOGGING_LEVEL" not in os.environ:

@@ -22,14 +22,14 @@ def project_config(call: Call) -> Config:
     return stated_config(call, before.config if before else None)
 
 
-def open_project(call: Call, computes: bool = True) -> Project:
+def open_project(call: Call) -> Project:
+    """With the call's labels taken in."""
     if call.round is not None:
         raise UserError("--round is for an experiment. A person's labels have no rounds.")
     config = project_config(call)
-    if computes:
-        parallel.announce(config.precision)
+    parallel.announce(config.precision)
     project = Project(Workdir(call.workdir), config, call.checkpoint_seconds)
-    project.take_in(call.labels)
+    project.take_in(project.read_sheets(call.labels))
     return project
 
 

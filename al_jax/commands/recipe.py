@@ -1,12 +1,16 @@
 """The config that a call asks for."""
 
+import logging
 from pathlib import Path
 
 from al_jax import config_loader, data, parallel
 from al_jax.commands import Call
 from al_jax.config import Config, fill, flatten, validate
-from al_jax.experiment.workdir import Manifest, Workdir
-from al_jax.objectives import resolve
+from al_jax.experiment.manifest import Manifest
+from al_jax.experiment.workdir import Workdir
+from al_jax.objectives import resolve, unused_settings
+
+log = logging.getLogger(__name__)
 
 
 def stored_manifest(workdir: Workdir) -> Manifest | None:
@@ -37,8 +41,23 @@ def stated_config(call: Call, stored: Config | None) -> Config:
     if call.data is not None:
         config.data.source = call.data
     validate(config)
+    _name_unused(call, config)
     config.data.source = data.absolute(config.data.source)
     for section in (config, config.pretrain):
         if section.weights and Path(section.weights).expanduser().exists():
             section.weights = data.absolute(section.weights)
     return config
+
+
+def typed_settings(call: Call) -> list[str]:
+    return [text.removeprefix("--config.").partition("=")[0] for text in call.overrides]
+
+
+def _name_unused(call: Call, config: Config) -> None:
+    typed = typed_settings(call)
+    values = {text.removeprefix("--config.") for text in call.overrides}
+    for name in dict.fromkeys(typed):
+        if sum(value.startswith(f"{name}=") for value in values) > 1:
+            log.warning("%s was given more than once. Only the last value is used.", name)
+    if unused := [name for name in dict.fromkeys(typed) if name in unused_settings(config)]:
+        log.warning("Not used by method=%s: %s.", config.method, ", ".join(unused))

@@ -1,30 +1,21 @@
 """`al_jax report`: a page, tables and figures for any number of experiments."""
 
 import logging
-import re
 from pathlib import Path
 
 from al_jax import parallel
 from al_jax.commands import Call
 from al_jax.errors import UserError
-from al_jax.files import write_atomically
+from al_jax.files import output_folder, write_atomically
 from al_jax.report import document, runs
 from al_jax.report.comparison import comparisons
 
 log = logging.getLogger(__name__)
-OUR_FILES = re.compile(
-    r"index\.html|(summary|classes|pairs)\.csv|tables\.tex"
-    r"|(accuracy|random|classes|pseudo_labels|tsne)(_\d+)?\.(png|pdf)"
-)
-OUR_MARK = b'<meta name="generator" content="al_jax report">'
 
 
 def main(call: Call) -> None:
     assert call.out is not None
-    if "://" in call.out:
-        raise UserError(f"--out must name a folder on this machine, not {call.out}.")
-    out = Path(call.out).expanduser()
-    earlier = _earlier_report(out)
+    out = output_folder(call.out)
     found, left_out = runs.collect(call.folders)
     for name, reason in left_out.items():
         log.warning("Left out %s: %s", name, reason)
@@ -37,20 +28,23 @@ def main(call: Call) -> None:
         parallel.announce("auto")
     options = document.Options(sorted({*call.target}), call.pictures, call.data)
     files = document.files(sections, left_out, options)
+    earlier = _earlier_report(out, set(files))
     out.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        write_atomically(out / name, content)
+    # The page goes first, so that a report that is stopped leaves no file that it does not list.
+    for name in sorted(files, key=lambda name: name != document.PAGE):
+        write_atomically(out / name, files[name])
     for stale in earlier - files.keys():
-        (out / stale).unlink()
+        (out / stale).unlink(missing_ok=True)
     unfinished = sum(not run.is_finished for run in found)
-    print(f"Wrote {out / 'index.html'}, of {len(found)} run(s), {unfinished} unfinished.")
+    print(f"Wrote {out / document.PAGE}, of {len(found)} run(s), {unfinished} unfinished.")
 
 
-def _earlier_report(out: Path) -> set[str]:
-    """The names of the files that this report replaces."""
-    if out.exists() and not out.is_dir():
-        raise UserError(f"--out must name a folder, and {out} is a file.")
-    names = {file.name for file in out.glob("*") if OUR_FILES.fullmatch(file.name)}
-    if names and not ("index.html" in names and OUR_MARK in (out / "index.html").read_bytes()):
-        raise UserError(f"{out / min(names)} is not part of a report. Choose another --out.")
-    return names
+def _earlier_report(out: Path, names: set[str]) -> set[str]:
+    """The files of the report in `out`. Refuses to write any of `names` over another file."""
+    page = out / document.PAGE
+    ours = document.names_in(page.read_bytes()) if page.exists() else None
+    if ours == set():
+        return set()  # A report from 0.2.0 has no list. It is written over, and nothing is deleted.
+    if foreign := sorted(name for name in names - (ours or set()) if (out / name).exists()):
+        raise UserError(f"{out / foreign[0]} is not part of a report. Choose another --out.")
+    return ours or set()

@@ -8,11 +8,14 @@ from al_jax import data, parallel
 from al_jax.commands import Call
 from al_jax.commands.recipe import requested_config, stored_manifest
 from al_jax.config import Config
+from al_jax.data import split
 from al_jax.errors import UserError
+from al_jax.experiment.contents import content_names
 from al_jax.experiment.loop import Experiment
+from al_jax.experiment.manifest import Manifest
 from al_jax.experiment.plan import plan
 from al_jax.experiment.saver import deferred_signals
-from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.experiment.workdir import Workdir
 from al_jax.models.encoder import encoder_for
 
 log = logging.getLogger(__name__)
@@ -31,21 +34,9 @@ def main(call: Call) -> None:
         )
     parallel.announce(config.precision)
     _advise_on_devices(config)
-    dataset = data.load(config.data, encoder_for(config), stored.pixel_format if stored else None)
-    if stored:
-        stored.require_same_data(config.data.source, dataset.fingerprint)
+    manifest, dataset = _continued(stored, config) if stored else _started(config)
     if dataset.fingerprint != parallel.from_leader(lambda: dataset.fingerprint):
         raise UserError(f"This host's {config.data.source} differs from the first host's.")
-    planned_steps = stored.planned_steps if stored else plan(config)[-1].end
-    manifest = Manifest(
-        config,
-        dataset.fingerprint,
-        dataset.classes,
-        dataset.format,
-        planned_steps,
-        dataset.has_images,
-        stored.precision if stored else parallel.compute_dtype(config.precision).name,
-    )
     experiment = Experiment(manifest, dataset, workdir, call.checkpoint_seconds)
 
     with contextlib.ExitStack() as held:
@@ -63,6 +54,33 @@ def main(call: Call) -> None:
         rounds = experiment.run()
     if parallel.is_leader():
         print(table(rounds))
+
+
+def _started(config: Config) -> tuple[Manifest, data.Dataset]:
+    if config.is_frozen:
+        data.refuse_two_kinds(config.data.source)
+    dataset = data.load(config.data, encoder_for(config))
+    manifest = Manifest(
+        config,
+        dataset.fingerprint,
+        dataset.classes,
+        dataset.format,
+        planned_steps=plan(config)[-1].end,
+        takes_images=dataset.has_images,
+        precision=parallel.compute_dtype(config.precision).name,
+        split_version=split.VERSION,
+        source_fingerprint=dataset.source_fingerprint,
+        test_images=len(dataset.test),
+        contents=content_names(config),
+    )
+    return manifest, dataset
+
+
+def _continued(stored: Manifest, config: Config) -> tuple[Manifest, data.Dataset]:
+    manifest = stored.continued_with(config)
+    dataset = data.load(config.data, encoder_for(config), stored.pixel_format, stored.split_version)
+    stored.require_same_data(config.data.source, dataset.fingerprint)
+    return manifest, dataset
 
 
 def _advise_on_devices(config: Config) -> None:

@@ -6,7 +6,7 @@ import sys
 
 from al_jax import cluster
 from al_jax.commands import Call
-from al_jax.commands.recipe import requested_config
+from al_jax.commands.recipe import requested_config, typed_settings
 from al_jax.errors import UserError
 from al_jax.experiment import jobs, sweep
 from al_jax.experiment.query import strategy_needs
@@ -52,7 +52,7 @@ def main(call: Call) -> None:
 
 
 def _refuse_fixed_and_varied(call: Call, varied: list[str]) -> None:
-    fixed = [text.removeprefix("--config.").partition("=")[0] for text in call.overrides]
+    fixed = typed_settings(call)
     fixed += [flag for flag in sweep.FLAGS if getattr(call, flag) is not None]
     if both := [name for name in varied if name in fixed]:
         raise UserError(f"{both[0]} is both given a value and varied. Leave out one of them.")

@@ -14,6 +14,7 @@ from al_jax.data.decoded import Decoded
 from al_jax.data.images import Images, fingerprint
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
+from al_jax.files import is_unicode
 from al_jax.models.encoder import Encoder
 
 log = logging.getLogger(__name__)
@@ -26,13 +27,18 @@ class Dataset:
     pool: Images
     pool_ids: np.ndarray
     pool_labels: np.ndarray  # For the oracle alone.
+    pool_digests: np.ndarray
     test: Images
     test_labels: np.ndarray
     classes: list[str]
     format: PixelFormat
-    pool_fingerprint: str  # Of the pool's pixels.
-    fingerprint: str  # Of all pixels and labels.
+    fingerprint: str  # Of the pixels and labels of the pool and the test set.
+    source_fingerprint: str  # Of all that the source holds, however it is split.
     has_images: bool  # False if the source held embeddings.
+
+    @property
+    def pool_fingerprint(self) -> str:
+        return fingerprint(self.pool_digests)
 
 
 def absolute(name: str) -> str:
@@ -57,7 +63,25 @@ def open_inputs(name: str, labelled: bool = False) -> Catalogue:
     if not labelled and path.is_file() and path.suffix.lower() in folder.IMAGE_SUFFIXES:
         return catalogue.of(str(path), folder.files(path.parent, [path.name]))
     items = open_catalogue(name, labelled)
-    return items.take(items.is_test) if items.is_test.any() else items
+    if items.is_test.any():
+        log.info("Taking the %d image(s) in the test part of %s.", items.is_test.sum(), items.name)
+        return items.take(items.is_test)
+    return items
+
+
+def with_unicode_names(items: Catalogue) -> Catalogue:
+    """Skips the files whose names no sheet can hold."""
+    odd = [row for row, id in enumerate(items.ids.astype(str).tolist()) if not is_unicode(id)]
+    return items.without(dict.fromkeys(odd, "its name is not UTF-8")) if odd else items
+
+
+def refuse_two_kinds(name: str) -> None:
+    """A learner over embeddings could take either the images of an `.npz` or its embeddings."""
+    if _kind(name) is arrays and {"train_images", "train_embeddings"} <= arrays.names_in(name):
+        raise UserError(
+            f"{name} holds both train_images and train_embeddings, and this config would use only "
+            "one of them. Save the one that you mean in a file of its own."
+        )
 
 
 def format_for(items: Catalogue, settings: Data, encoder: Encoder | None) -> PixelFormat:
@@ -67,25 +91,59 @@ def format_for(items: Catalogue, settings: Data, encoder: Encoder | None) -> Pix
 
 
 def load(
-    settings: Data, encoder: Encoder | None = None, stored: PixelFormat | None = None
+    settings: Data,
+    encoder: Encoder | None = None,
+    stored: PixelFormat | None = None,
+    split_version: int = split.VERSION,
 ) -> Dataset:
-    """Images, or with an `encoder` their embeddings. `stored` is the format of a resumed run."""
-    found, pool, test = _embedded(settings, encoder) if encoder else _decoded(settings, stored)
-    names = np.unique(found.labels[_wanted(settings, found.labels)])
+    """Images, or with an `encoder` their embeddings. The rest is for a run that has started."""
+    name = absolute(settings.source)
+    if encoder:
+        whole: Catalogue | Decoded = open_catalogue(name, labelled=True)
+    else:
+        # Any other stored format is the one that the data gives anyway.
+        older = stored if stored and not stored.deep_colour else None
+        whole = _decoded(name, older or settings.image_size)
+    pool_names, test_names = _split(settings, whole, split_version)
+    if isinstance(whole, Catalogue):
+        assert encoder
+        # Only the images in use are embedded.
+        labelled = whole.take(whole.labels.astype(str) != "")
+        in_use = whole.take(np.isin(_names(whole), np.concatenate([pool_names, test_names])))
+        found = embedded.load(in_use, format_for(labelled, settings, encoder), encoder)
+    else:
+        found = whole
+        catalogue.report(name, found.skipped, found.unused)
+
+    pool = np.flatnonzero(np.isin(_names(found), pool_names))
+    test = np.flatnonzero(np.isin(_names(found), test_names))
+    # Files that differ in their bytes may still hold the same pixels.
+    is_copy = np.isin(found.digests[test], found.digests[pool])
+    if split.is_ours_to_draw(settings, whole, split_version):
+        test = test[~is_copy]
+    elif is_copy.any():
+        log.warning(
+            "%d of %d test images are also in the pool, which flatters the accuracy. "
+            "--config.data.resplit=true keeps copies on one side.",
+            *(is_copy.sum(), len(test)),
+        )
+    if not len(test):
+        raise UserError(f"{name} has too few distinct images to hold any out for testing.")
+    names = np.unique(found.labels[split.usable_rows(settings, found, split_version)])
     labels = np.searchsorted(names, found.labels)
-    ids = distinct_ids(settings, found.ids, found.is_test)
     return Dataset(
         pool=found.images.take(pool),
-        pool_ids=ids[pool],
+        pool_ids=distinct_ids(settings, found.ids, found.is_test)[pool],
         pool_labels=labels[pool].astype(np.int32),
+        pool_digests=found.digests[pool],
         test=found.images.take(test),
         test_labels=labels[test].astype(np.int32),
         classes=[str(name) for name in names],
         format=found.format,
-        pool_fingerprint=fingerprint(found.digests[pool]),
         fingerprint=fingerprint(
             found.digests[pool], labels[pool], found.digests[test], labels[test]
         ),
+        source_fingerprint=fingerprint(whole.contents, whole.labels, whole.is_test),
         has_images=found.has_images,
     )
 
@@ -101,72 +159,41 @@ def prepare(items: Catalogue, target: PixelFormat, encoder: Encoder | None) -> D
     """The items as a learner takes them: as embeddings, or with no `encoder` as pixels."""
     if encoder:
         return embedded.load(items, target, encoder)
-    listing = fingerprint(items.ids, items.labels, items.contents)
-    return decoded.load(f"items of {items.name}", listing, lambda: items, target, replace=True)
+    listing = fingerprint(items.ids, items.labels, items.contents), items.skipped
+    found = decoded.load(f"items of {items.name}", listing, lambda: items, target, replace=True)
+    catalogue.report(items.name, found.skipped, found.unused)
+    return found
 
 
 def load_for_evaluation(settings: Data) -> Catalogue:
     items = open_inputs(settings.source, labelled=True)
-    return items.take(_wanted(settings, items.labels))
+    if not len(rows := split.usable_rows(settings, items)):
+        raise UserError(f"{items.name} has no labelled image to evaluate on.")
+    return items.take(rows)
 
 
-def _decoded(settings: Data, stored: PixelFormat | None) -> tuple[Decoded, np.ndarray, np.ndarray]:
-    name = absolute(settings.source)
-    # Any other stored format is the one that the data gives anyway.
-    older = stored if stored and not stored.deep_colour else None
-    found = decoded.load(
-        name,
-        _kind(name).signature(name),
-        lambda: open_catalogue(name, labelled=True, deep_colour=not older),
-        older or settings.image_size,
-    )
-    return found, *_parts(settings, found.labels, found.is_test, found.digests)
+def _decoded(name: str, wanted: int | PixelFormat | None) -> Decoded:
+    deep_colour = wanted.deep_colour if isinstance(wanted, PixelFormat) else True
+    signature = _kind(name).signature(name)
+    return decoded.load(name, signature, lambda: open_catalogue(name, True, deep_colour), wanted)
 
 
-def _embedded(settings: Data, encoder: Encoder) -> tuple[Decoded, np.ndarray, np.ndarray]:
-    """Splits first, so that only the images in use are embedded."""
-    items = open_catalogue(settings.source, labelled=True)
-    items = items.take(items.labels.astype(str) != "")
-    pool, test = _parts(settings, items.labels, items.is_test, items.contents)
-    found = embedded.load(
-        items.take(np.union1d(pool, test)), format_for(items, settings, encoder), encoder
-    )
-
-    def names(of: Catalogue | Decoded) -> np.ndarray:
-        return np.char.add(of.is_test.astype(str), of.ids.astype(str))
-
-    in_pool = np.isin(names(found), names(items)[pool])
-    in_test = ~in_pool
-    if settings.resplit or not items.is_test.any():
-        # Files that differ in their bytes may still hold the same pixels.
-        in_test &= ~np.isin(found.digests, found.digests[in_pool])
-    return found, np.flatnonzero(in_pool), np.flatnonzero(in_test)
+def _split(settings: Data, whole: Catalogue | Decoded, version: int) -> list[np.ndarray]:
+    """The `_names` in the pool and in the test set, which do not depend on the learner."""
+    name, listing = absolute(settings.source), whole
+    if version > 1 and split.is_ours_to_draw(settings, whole, version):
+        # Files are told apart by their bytes, and arrays by their pixels at their own size.
+        if _kind(name) in (digits, arrays) and whole.has_images:
+            listing = _decoded(name, None)
+        elif isinstance(whole, Decoded):
+            listing = open_catalogue(name, labelled=True)
+    keys = listing.contents if isinstance(listing, Catalogue) else listing.digests
+    return [_names(listing)[rows] for rows in split.parts(settings, listing, keys, version)]
 
 
-def _parts(
-    settings: Data, names: np.ndarray, is_test: np.ndarray, digests: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of the pool and of the test set."""
-    source, seed, rows = settings.source, settings.split_seed, _wanted(settings, names)
-    classes, labels = np.unique(names[rows], return_inverse=True)
-    if len(classes) < 2:
-        raise UserError(f"{source} must have two or more classes, but has {len(classes)}.")
-    is_test = is_test[rows]
-    if settings.resplit or not is_test.any():
-        is_test = split.held_out(digests[rows], labels, settings.test_fraction, seed)
-    for label in np.setdiff1d(labels[is_test], labels[~is_test]):
-        log.warning("The class %r has test images, but none in the pool.", str(classes[label]))
-    if not is_test.any():
-        raise UserError(f"{source} has too few distinct images to hold any out for testing.")
-    pool = split.subset(np.flatnonzero(~is_test), settings.pool_size, seed)
-    test = split.subset(np.flatnonzero(is_test), settings.test_size, seed)
-    return rows[pool], rows[test]
-
-
-def _wanted(settings: Data, labels: np.ndarray) -> np.ndarray:
-    excluded = [str(name).lower() for name in settings.exclude_classes]
-    unwanted = [label for label in np.unique(labels) if str(label).lower() in excluded]
-    return np.flatnonzero(~np.isin(labels, unwanted))
+def _names(listing: split.Listing) -> np.ndarray:
+    """Unlike ids, these differ between the parts."""
+    return np.char.add(listing.is_test.astype("U1"), listing.ids.astype(str))
 
 
 def _kind(name: str) -> ModuleType:

@@ -1,5 +1,6 @@
 """`.npy` files of embeddings, and `.npz` files of images or embeddings with labels and ids."""
 
+import dataclasses
 import tempfile
 import zipfile
 import zlib
@@ -7,30 +8,49 @@ from pathlib import Path
 
 import numpy as np
 
+from al_jax.cache import cache_folder
 from al_jax.data.source import Source, concatenate
 from al_jax.errors import UserError
-from al_jax.files import cache_folder
+from al_jax.files import stamp
+
+# The graph learner works with matrices of this many rows and columns.
+LONGEST_EMBEDDING = 8192
+# The first of these that a file has is its test part.
+TEST_PARTS = ("test", "val", "valid", "validation")
 
 
-def signature(name: str) -> tuple[int, int]:
-    status = Path(name).stat()
-    return status.st_size, status.st_mtime_ns
+def signature(name: str) -> str:
+    return stamp(name)
+
+
+def names_in(name: str) -> set[str]:
+    """The names of a file's arrays, which are not read."""
+    if not zipfile.is_zipfile(name):
+        return set()
+    with zipfile.ZipFile(name) as archive:
+        return {member.removesuffix(".npy") for member in archive.namelist()}
 
 
 def open_source(name: str, labelled: bool) -> Source:
-    arrays = _mapped(name, labelled)
-    kind = (
-        "embeddings" if "train_embeddings" in arrays and "train_images" not in arrays else "images"
+    names = names_in(name)
+    kind = "images" if "train_images" in names else "embeddings"
+    if names and f"train_{kind}" not in names:
+        raise UserError(f"{name} has no array named train_images or train_embeddings.")
+    parts = ["train", *[part for part in TEST_PARTS if f"{part}_{kind}" in names][:1]]
+    used = {f"{part}_{column}" for part in parts for column in (kind, "ids", "labels")}
+    # Unless asked for, labels are not even unpacked.
+    arrays = _mapped(name, {key for key in used & names if labelled or "_labels" not in key})
+    source, *test = (_part(name, arrays, part, kind, labelled) for part in parts)
+    if test:
+        if kind == "embeddings" and len({arrays[f"{part}_{kind}"].shape[1] for part in parts}) > 1:
+            raise UserError(f"The train and test embeddings in {name} differ in length.")
+        source = concatenate(source, test[0])
+    return dataclasses.replace(
+        source, tests_on_validation=parts[-1] != "test", unused=tuple(sorted(names - used))
     )
-    train = _part(name, arrays, "train", kind, labelled)
-    if f"test_{kind}" not in arrays:
-        return train
-    if kind == "embeddings" and arrays["test_embeddings"].shape[1:] != train.read(0).shape:  # type: ignore[union-attr]
-        raise UserError(f"The train and test embeddings in {name} differ in length.")
-    return concatenate(train, _part(name, arrays, "test", kind, labelled))
 
 
-def _mapped(name: str, labelled: bool) -> dict[str, np.ndarray]:
+def _mapped(name: str, keys: set[str]) -> dict[str, np.ndarray]:
     suffix = Path(name).suffix.lower()
     try:
         if suffix == ".npy":
@@ -43,7 +63,7 @@ def _mapped(name: str, labelled: bool) -> dict[str, np.ndarray]:
             return {
                 member.removesuffix(".npy"): np.load(archive.extract(member, scratch.name), "r")
                 for member in archive.namelist()
-                if member.startswith(("train_", "test_")) and (labelled or "_labels" not in member)
+                if member.removesuffix(".npy") in keys
             }
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise UserError(f"{name} is not a readable {suffix} file: {error}.") from error
@@ -68,6 +88,11 @@ def _part(name: str, arrays: dict[str, np.ndarray], part: str, kind: str, labell
             f"{part}_{kind} in {name} must be numbers shaped {shapes}, "
             f"not {items.dtype} {items.shape}."
         )
+    if kind == "embeddings" and items.shape[1] > LONGEST_EMBEDDING:
+        raise UserError(
+            f"The embeddings in {name} have {items.shape[1]:,} values each, and the limit is "
+            f"{LONGEST_EMBEDDING:,}. Pool them over their positions, or reduce them by PCA."
+        )
 
     def column(key: str, default: np.ndarray) -> np.ndarray:
         values = arrays.get(key, default)
@@ -87,5 +112,5 @@ def _part(name: str, arrays: dict[str, np.ndarray], part: str, kind: str, labell
     if len(np.unique(ids)) < len(ids):
         raise UserError(f"{part}_ids in {name} repeats an id.")
     labels = column(f"{part}_labels", np.full(len(items), ""))
-    is_test = np.full(len(items), part == "test")
+    is_test = np.full(len(items), part != "train")
     return Source(ids, labels, is_test, items.__getitem__, is_embedded=kind == "embeddings")

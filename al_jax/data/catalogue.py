@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,21 @@ from typing import Any
 import numpy as np
 
 from al_jax import parallel
+from al_jax.cache import DAMAGE, cache_folder
 from al_jax.data import image_files, pixels
 from al_jax.data.source import Raw, Source
 from al_jax.errors import UserError
-from al_jax.files import cache_folder, content_key, stamp, write_atomically
+from al_jax.files import content_key, stamp, write_atomically
 from al_jax.progress import progress_bar
 
 log = logging.getLogger(__name__)
 # Raise this when reading or decoding changes, so that older caches are not used.
 VERSION = 2
 CHUNK = 64
+
+
+class FileChanged(ValueError):
+    pass
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,11 +55,32 @@ class Catalogue:
     def is_test(self) -> np.ndarray:
         return self.source.is_test[self.rows]
 
+    @property
+    def tests_on_validation(self) -> bool:
+        return self.source.tests_on_validation
+
+    @property
+    def has_images(self) -> bool:
+        return not self.source.is_embedded
+
     def rows_by_id(self) -> dict[str, int]:
         return {id: row for row, id in enumerate(self.ids.astype(str).tolist())}
 
     def read(self, row: int) -> Raw:
         return self.source.read(int(self.rows[row]))
+
+    def read_as_listed(self, row: int) -> Raw:
+        """A file's bytes, which are those that its entry in `contents` names.
+
+        Raises:
+          FileChanged: The file has been replaced or edited since it was listed.
+        """
+        if not isinstance(raw := self.read(row), Path):
+            return raw
+        content = raw.read_bytes()
+        if content_of(content) != self.contents[row]:
+            raise FileChanged("it changed while al_jax was running")
+        return content
 
     def take(self, index: np.ndarray) -> "Catalogue":
         parts = self.rows[index], self.contents[index], self.descriptions[index]
@@ -73,7 +99,6 @@ class Catalogue:
 
 def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
     """Files are read again only if their size or times have changed."""
-    image_files.allow_large_images()
     count = len(source.ids)
     entries: list[Any] = [["", 0, 0, 0, 0]] * count
 
@@ -93,7 +118,7 @@ def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
         index = (
             cache_folder("files") / f"{content_key(VERSION, str(source.folder), deep_colour)}.json"
         )
-        known = json.loads(index.read_bytes()) if index.exists() else {}
+        known = _read_index(index)
         stamps = [stamp(f"{source.folder}/{path}") for path in source.ids.tolist()]
         entries = [known.get(key, blank) for key, blank in zip(stamps, entries, strict=True)]
         new = [row for row in range(count) if not entries[row][0]]
@@ -105,6 +130,14 @@ def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
     contents = np.array([entry[0] for entry in entries], "U32")
     descriptions = np.array([entry[1:] for entry in entries], float).reshape(-1, 4)
     return Catalogue(name, source, np.arange(count), contents, descriptions, []).without(problems)
+
+
+def _read_index(path: Path) -> dict[str, list]:
+    try:
+        entries = json.loads(path.read_bytes())
+        return entries if all(len(entry) == 5 for entry in entries.values()) else {}
+    except (*DAMAGE, AttributeError):
+        return {}
 
 
 def content_of(raw: Raw) -> str:
@@ -145,7 +178,11 @@ def for_each(
     return problems
 
 
-def report(skipped: list[str]) -> None:
+def report(name: str, skipped: Sequence[str], unused: Sequence[str]) -> None:
+    """Names what a source holds, but does not give."""
+    if unused:
+        more = f" and {len(unused) - 10} more" if len(unused) > 10 else ""
+        log.warning("Not used from %s: %s%s.", name, ", ".join(unused[:10]), more)
     if not skipped:
         return
     listed = "".join(f"\n  {line}" for line in skipped[:10])

@@ -1,5 +1,6 @@
 """Decodes a source once, in parallel, into a memory-mapped array in the cache."""
 
+import contextlib
 import dataclasses
 import json
 import shutil
@@ -10,12 +11,16 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
+from al_jax.cache import DAMAGE, cache_folder
 from al_jax.data import catalogue, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.files import cache_folder, content_key
+from al_jax.files import content_key
+
+# Raise this when the files below change, or what a source lists, so that older ones are not used.
+LAYOUT = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +34,9 @@ class Decoded:
     is_test: np.ndarray
     contents: np.ndarray
     digests: np.ndarray  # uint64, of the pixels.
+    skipped: list[str]  # Each image that was left out, with the reason.
+    unused: tuple[str, ...] = ()  # This and the next are the source's.
+    tests_on_validation: bool = False
     has_images: bool = True  # False if the source held embeddings.
 
     @classmethod
@@ -36,7 +44,8 @@ class Decoded:
         cls, items: Catalogue, images: Images, format: PixelFormat, digests: np.ndarray
     ) -> "Decoded":
         columns = items.ids, items.labels, items.is_test, items.contents, digests
-        return cls(images, format, *columns, not items.source.is_embedded)
+        about = items.skipped, items.source.unused, items.tests_on_validation, items.has_images
+        return cls(images, format, *columns, *about)
 
 
 def load(
@@ -50,24 +59,27 @@ def load(
 
     They are decoded again when the `signature` changes, and may `replace` the earlier versions.
     """
-    versions = cache_folder("datasets") / content_key(catalogue.VERSION, name, wanted)
+    versions = cache_folder("datasets") / content_key(catalogue.VERSION, LAYOUT, name, wanted)
     folder = versions / content_key(signature)
     with FileLock(versions.with_suffix(".lock")):
-        if not folder.exists():
-            if replace:
-                shutil.rmtree(versions, ignore_errors=True)
-            (partial := versions / "partial").mkdir(parents=True, exist_ok=True)
-            try:
-                _decode_all(items(), wanted, partial)
-                partial.rename(folder)
-            finally:
-                shutil.rmtree(partial, ignore_errors=True)
-        about = json.loads((folder / "about.json").read_bytes())
-        catalogue.report(about["skipped"])
-        with np.load(folder / "rows.npz") as stored:
-            columns = dict(stored)
-        images = Images(np.load(folder / "images.npy", "r"), columns.pop("rows"))
-        return Decoded(images, PixelFormat(*about["format"]), **columns)
+        with contextlib.suppress(*DAMAGE):
+            return _open(folder)
+        shutil.rmtree(versions if replace else folder, ignore_errors=True)
+        (partial := versions / "partial").mkdir(parents=True, exist_ok=True)
+        try:
+            _decode_all(items(), wanted, partial)
+            partial.rename(folder)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        return _open(folder)
+
+
+def _open(folder: Path) -> Decoded:
+    about = json.loads((folder / "about.json").read_bytes())
+    with np.load(folder / "rows.npz") as stored:
+        columns = dict(stored)
+    images = Images(np.load(folder / "images.npy", "r"), columns.pop("rows"))
+    return Decoded(images, PixelFormat(*about.pop("format")), **columns, **about)
 
 
 def require_images(items: Catalogue) -> None:
@@ -91,12 +103,22 @@ def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path
         )
     images = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, shape)
     digests = np.zeros(len(items), np.uint64)
+    changed: list[int] = []
 
     def decode(row: int) -> None:
-        images[row] = image = pixels.decode(items.read(row), target)
+        try:
+            raw = items.read_as_listed(row)
+        except catalogue.FileChanged:
+            changed.append(row)
+            return
+        images[row] = image = pixels.decode(raw, target)
         digests[row] = catalogue.digest_of(image)
 
     problems = catalogue.for_each("Decoding", len(items), decode)
+    if changed:
+        raise UserError(
+            f"{items.ids[changed[0]]} changed while it was read. Run the command again."
+        )
     images.flush()
     rows, items = np.delete(np.arange(len(items)), list(problems)), items.without(problems)
     np.savez(
@@ -108,4 +130,10 @@ def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path
         contents=items.contents,
         digests=digests[rows],
     )
-    (folder / "about.json").write_text(json.dumps({"format": target, "skipped": items.skipped}))
+    about = {
+        "format": target,
+        "skipped": items.skipped,
+        "unused": items.source.unused,
+        "tests_on_validation": items.tests_on_validation,
+    }
+    (folder / "about.json").write_text(json.dumps(about))

@@ -1,20 +1,24 @@
 """Pretrained embeddings, cached by each image's content as they are computed."""
 
 import contextlib
+import logging
 import sqlite3
 import time
 
 import numpy as np
 
+from al_jax.cache import cache_folder
 from al_jax.data import catalogue, image_files, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.decoded import Decoded
 from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
-from al_jax.files import cache_folder, content_key, database
+from al_jax.errors import UserError
+from al_jax.files import content_key, database
 from al_jax.models.encoder import Encoder
 from al_jax.progress import progress_bar
 
+log = logging.getLogger(__name__)
 # An interrupted pass loses at most this much work.
 COMMIT_SECONDS = 1
 
@@ -26,7 +30,7 @@ def load(items: Catalogue, target: PixelFormat, encoder: Encoder) -> Decoded:
         digests = np.array([int(content[:16], 16) for content in items.contents], np.uint64)
     else:
         items, vectors, digests = _embed(items, target, encoder)
-    catalogue.report(items.skipped)
+    catalogue.report(items.name, items.skipped, items.source.unused)
     return Decoded.of(items, Images(vectors, np.arange(len(vectors))), target, digests)
 
 
@@ -37,12 +41,28 @@ def _embed(
     scales = np.where(pixels.has_depth(items.descriptions), content_key(target), "")
     keys = np.char.add(items.contents, scales).tolist()
     path = cache_folder("embeddings") / f"{content_key(catalogue.VERSION, encoder.key)}.sqlite"
-    with contextlib.closing(database(path)) as cache:
-        cache.execute("CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, digest, vector)")
-        found = _cached(cache, keys)
-        missing = {key: row for row, key in enumerate(keys) if key not in found}
-        reasons = _fill(cache, items, missing, target, encoder) if missing else {}
-        found |= _cached(cache, list(missing))
+
+    def through_cache() -> tuple[dict[str, tuple[bytes, bytes]], dict[str, str]]:
+        with contextlib.closing(database(path)) as cache:
+            cache.execute("CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, digest, vector)")
+            found = _cached(cache, keys)
+            missing = {key: row for row, key in enumerate(keys) if key not in found}
+            reasons = _fill(cache, items, missing, target, encoder) if missing else {}
+            return found | _cached(cache, list(missing)), reasons
+
+    try:
+        try:
+            found, reasons = through_cache()
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise
+            log.warning("The cached embeddings in %s are damaged, and are computed again.", path)
+            path.unlink(missing_ok=True)
+            found, reasons = through_cache()
+    except sqlite3.DatabaseError as error:
+        raise UserError(
+            f"Cannot keep embeddings in {path}: {error}. AL_JAX_CACHE names another folder."
+        ) from error
     items = items.without({row: reasons[key] for row, key in enumerate(keys) if key in reasons})
     digests, vectors = zip(*(found[key] for key in keys if key not in reasons), strict=True)
     return (
@@ -74,7 +94,7 @@ def _fill(
 
     def decode(key: str) -> np.ndarray | None:
         try:
-            image = pixels.decode(items.read(rows[key]), target)
+            image = pixels.decode(items.read_as_listed(rows[key]), target)
         except image_files.UNREADABLE as error:
             reasons[key] = str(error)
             return None

@@ -4,13 +4,13 @@ import contextlib
 import io
 import logging
 import struct
-import warnings
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
 from al_jax.data.source import Raw
 
@@ -18,10 +18,21 @@ FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "BMP", "GIF", "PPM", "AVIF", "JPEG2000
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 MAX_PIXELS = 500_000_000
 MAX_BYTES = 4 * 10**9
+MAX_DECODED_BYTES = 2 * 10**9
+# Images above this size are decoded one at a time, and worked on in strips.
+LARGE_PIXELS = 128_000_000
+_one_large_image = threading.Lock()
 # What the decoders raise for a file that they cannot read.
-UNREADABLE = (OSError, ValueError, SyntaxError, EOFError, TypeError, struct.error)
+UNREADABLE = (
+    OSError,
+    ValueError,
+    SyntaxError,
+    EOFError,
+    TypeError,
+    struct.error,
+    Image.DecompressionBombError,
+)
 SEVERAL_PAGES = "it has several pages or frames"
-TOO_MANY_PIXELS = f"it has more than {MAX_PIXELS // 10**6} megapixels"
 
 
 @contextlib.contextmanager
@@ -40,30 +51,50 @@ def opened(raw: Raw, deep_colour: bool = True) -> Iterator[Image.Image | np.ndar
         if pixels is not None:
             yield pixels
             return
-        try:
-            image = Image.open(file, formats=FORMATS)
-        except Image.UnidentifiedImageError:
-            raise ValueError("it is damaged or in an unsupported format") from None
-        except Image.DecompressionBombError:
-            raise ValueError(TOO_MANY_PIXELS) from None
+        image = _identified(file)
+        _check_size(image.width * image.height, bytes_per_pixel=4)
         # A phone's MPO file is one photograph with previews behind it.
         if getattr(image, "is_animated", False) and image.format != "MPO":
             raise ValueError(SEVERAL_PAGES)
         is_deep_png = image.format == "PNG" and any(";16" in str(tile[3]) for tile in image.tile)
-        yield _deep_png(file, image) if is_deep_png and deep_colour else image
+        is_large = image.width * image.height > LARGE_PIXELS
+        with _one_large_image if is_large else contextlib.nullcontext():
+            yield _deep_png(file, image) if is_deep_png and deep_colour else image
 
 
-def allow_large_images() -> None:
-    """Raises Pillow's limit, which is below what some cameras make, to MAX_PIXELS."""
-    Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow warns at its limit and refuses at twice it.
-    warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+def take_over_libraries() -> None:
+    """For a process of our own: our limits and messages replace those of the decoders."""
+    # Pillow applies its limit again as it decodes a TIFF or a GIF.
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS
     for library in ("tifffile", "imagecodecs"):
-        logging.getLogger(library).disabled = True  # A damaged file is reported once, by us.
+        logging.getLogger(library).disabled = True
+
+
+def _identified(file: BinaryIO) -> ImageFile.ImageFile:
+    """As `Image.open`, without its process-wide limit, which is below what some cameras make."""
+    Image.init()
+    file.seek(0)
+    prefix = file.read(16)
+    for name in FORMATS:
+        make, accepts = Image.OPEN[name]
+        if accepts and accepts(prefix) is True:
+            file.seek(0)
+            with contextlib.suppress(SyntaxError, IndexError, TypeError, struct.error):
+                return make(file, "")
+    raise ValueError("it is damaged or in an unsupported format")
+
+
+def _check_size(pixels: int, bytes_per_pixel: float) -> None:
+    if pixels > MAX_PIXELS:
+        raise ValueError(f"it has more than {MAX_PIXELS // 10**6} megapixels")
+    if pixels * bytes_per_pixel > MAX_DECODED_BYTES:
+        raise ValueError(f"it would take more than {MAX_DECODED_BYTES // 10**9} GB once decoded")
 
 
 def _deep_png(file: BinaryIO, image: Image.Image) -> np.ndarray:
     import imagecodecs
 
+    _check_size(image.width * image.height, bytes_per_pixel=2 * len(image.getbands()))
     exif = Image.Exif()
     exif.load(image.info.get("exif", b""))
     file.seek(0)
@@ -88,8 +119,8 @@ def _deep_tiff(file: BinaryIO) -> np.ndarray | None:
             planes = max((tiff.imagej_metadata or {}).get("images", 1), page.imagedepth)
             if tiff.pages.is_multipage or planes > 1:
                 raise ValueError(SEVERAL_PAGES)
-            if page.imagewidth * page.imagelength > MAX_PIXELS:
-                raise ValueError(TOO_MANY_PIXELS)
+            bytes_per_pixel = page.samplesperpixel * page.bitspersample / 8
+            _check_size(page.imagewidth * page.imagelength, bytes_per_pixel)
             has_alpha = any(page.extrasamples)
             if page.samplesperpixel - has_alpha not in (1, 3):
                 raise ValueError(f"it has {page.samplesperpixel} channels, not grey or RGB")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageOps
 
-from al_jax.data.image_files import opened
+from al_jax.data.image_files import LARGE_PIXELS, opened
 from al_jax.data.source import Raw
 
 log = logging.getLogger(__name__)
@@ -16,6 +16,7 @@ LARGEST_DEFAULT_SIDE = 224
 OUTLIERS = 1e-4
 # Data that fills half of a usual range gets that range, and so equals its 8-bit version.
 USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
+STRIP_PIXELS = 2**22
 
 
 class PixelFormat(NamedTuple):
@@ -90,10 +91,27 @@ def picture(raw: Raw, target: PixelFormat, enough: int) -> Image.Image:
         if isinstance(image, np.ndarray) or _is_deep(image):
             pixels = np.atleast_3d(_eight_bit(np.asarray(image), target))
             image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-        if image.has_transparency_data:
-            paper = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(paper, image.convert("RGBA"))
-        return image.convert("RGB" if target.channels == 3 else "L")
+        mode = "RGB" if target.channels == 3 else "L"
+        if image.width * image.height > LARGE_PIXELS:
+            return _halved_in_strips(image, mode)
+        return _opaque(image, mode)
+
+
+def _opaque(image: Image.Image, mode: str) -> Image.Image:
+    if image.has_transparency_data:
+        paper = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(paper, image.convert("RGBA"))
+    return image.convert(mode)
+
+
+def _halved_in_strips(image: Image.Image, mode: str) -> Image.Image:
+    """As `_opaque` at half the size, with no second copy of the whole image."""
+    halved = Image.new(mode, (-(-image.width // 2), -(-image.height // 2)))
+    rows = 2 * max(1, STRIP_PIXELS // (2 * image.width))
+    for top in range(0, image.height, rows):
+        strip = image.crop((0, top, image.width, min(top + rows, image.height)))
+        halved.paste(_opaque(strip, mode).reduce(2), (0, top // 2))
+    return halved
 
 
 def _is_deep(image: Image.Image) -> bool:
@@ -110,11 +128,17 @@ def _eight_bit(pixels: np.ndarray, target: PixelFormat) -> np.ndarray:
     black, white = target.black, target.white
     if black == white == 0:
         white = _usual_white(_without_alpha(pixels))
-    scaled = (pixels.astype(np.float64) - black) * 255 / (white - black or 1)
-    if target.deep_colour and _without_alpha(pixels) is not pixels:
-        # Opacity has no part in the intensity scale.
-        scaled[..., -1] = pixels[..., -1] * (255 / _usual_white(pixels[..., -1]))
-    return np.clip(np.rint(scaled), 0, 255).astype(np.uint8)
+    has_opacity = target.deep_colour and _without_alpha(pixels) is not pixels
+    opaque = _usual_white(pixels[..., -1]) if has_opacity else 0
+    result, rows = np.empty(pixels.shape, np.uint8), max(1, STRIP_PIXELS // pixels.shape[1])
+    for top in range(0, len(pixels), rows):
+        strip = pixels[top : top + rows]
+        scaled = (strip.astype(np.float64) - black) * 255 / (white - black or 1)
+        if has_opacity:
+            # Opacity has no part in the intensity scale.
+            scaled[..., -1] = strip[..., -1] * (255 / opaque)
+        result[top : top + rows] = np.clip(np.rint(scaled), 0, 255)
+    return result
 
 
 def _usual_white(values: np.ndarray) -> float:

@@ -18,6 +18,8 @@ class Source:
     read: Callable[[int], Raw]  # Called from several threads.
     is_embedded: bool = False
     folder: Path | None = None  # If the ids are the paths of files below it.
+    tests_on_validation: bool = False  # The data has no test part, and its validation part serves.
+    unused: tuple[str, ...] = ()  # Its folders or arrays that play no part.
 
 
 def concatenate(train: Source, test: Source) -> Source:

@@ -11,12 +11,14 @@ from etils import epath
 from flax import serialization
 
 from al_jax import parallel
+from al_jax.cache import cache_folder, read_arrays
 from al_jax.config import Augment, Config, Contrast, flatten
 from al_jax.data.images import Images
 from al_jax.errors import UserError
+from al_jax.experiment.contents import content_names
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.saver import Saver
-from al_jax.files import cache_folder, content_key, write_arrays, write_atomically
+from al_jax.files import content_key, write_arrays
 from al_jax.learners.network import NetworkLearner
 from al_jax.models import weights
 from al_jax.models.network import Variables
@@ -70,38 +72,35 @@ class ColdStart:
         recipe, warm = self._recipe, self._settings.warm_start
         if recipe.weights:
             log.info("The cold start uses %s.", weights.describe(recipe.weights))
-        embedded = cache_folder("embeddings") / f"{self.key}.npz"
-        trained = embedded.with_suffix(".msgpack")
-
-        def is_cached() -> bool:
-            # A user's own model may have been edited since.
-            return ":" not in recipe.model and embedded.exists() and (trained.exists() or not warm)
-
-        if parallel.from_leader(is_cached):
+        # Only the leader holds the arrays, which are the embeddings and any backbone.
+        path = cache_folder("embeddings") / f"{self.key}.npz"
+        arrays = (read_arrays(path) if parallel.is_leader() else None) or {}
+        if parallel.from_leader(
+            lambda: "embeddings" in arrays and ("backbone" in arrays or not warm)
+        ):
             log.info("Reusing the cold start from an earlier run on these images.")
         else:
-            found = self._pretrain_and_embed(checkpoints, curves, checkpoint_seconds)
+            arrays = {
+                "embeddings": self._pretrain_and_embed(checkpoints, curves, checkpoint_seconds)
+            }
+            if warm:
+                packed = serialization.msgpack_serialize(self._backbone())
+                arrays["backbone"] = np.frombuffer(packed, np.uint8)
             if parallel.is_leader():
-                write_arrays(embedded, {"embeddings": found})
-                if warm:
-                    write_atomically(trained, serialization.msgpack_serialize(self._backbone()))
+                write_arrays(path, arrays)
         backbone = None
         if warm:
             backbone = parallel.from_leader(
-                lambda: serialization.msgpack_restore(trained.read_bytes())
+                lambda: serialization.msgpack_restore(arrays["backbone"].tobytes())
             )
         if not parallel.is_leader():
             return Start(None, backbone)
-        with np.load(embedded) as stored:
-            found = stored["embeddings"]
+        found = arrays["embeddings"]
         return Start(unit_rows(found) if self._settings.normalise else found, backbone)
 
     @functools.cached_property
     def key(self) -> str:
-        settings = flatten(self._recipe)
-        if self._recipe.weights:
-            settings["weights"] = weights.digest(weights.locate(self._recipe.weights))
-        return content_key(settings, self._fingerprint)
+        return content_key(flatten(self._recipe) | content_names(self._recipe), self._fingerprint)
 
     def _pretrain_and_embed(
         self, checkpoints: epath.Path, curves: epath.Path, seconds: float

@@ -16,12 +16,13 @@ from al_jax.data import Dataset
 from al_jax.errors import UserError
 from al_jax.experiment.cold_start import ColdStart
 from al_jax.experiment.history import History
+from al_jax.experiment.manifest import Manifest
 from al_jax.experiment.monitor import Monitor, scoring
 from al_jax.experiment.oracle import HiddenLabels, grade, grade_pseudo_labels
 from al_jax.experiment.plan import Round, plan
 from al_jax.experiment.query import pick, scoring_seed, strategy_needs
 from al_jax.experiment.saver import Saver
-from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.experiment.workdir import Workdir
 from al_jax.learners import make_learner
 
 log = logging.getLogger(__name__)

@@ -6,7 +6,8 @@ from typing import Any
 from al_jax import data, parallel
 from al_jax.classifier import Classifier
 from al_jax.errors import UserError
-from al_jax.experiment.workdir import Manifest, Workdir
+from al_jax.experiment.manifest import Manifest
+from al_jax.experiment.workdir import Workdir
 from al_jax.models.encoder import encoder_for
 
 
@@ -14,6 +15,9 @@ def restore(
     workdir: Workdir, manifest: Manifest, number: int | None
 ) -> tuple[Classifier, dict[str, Any]]:
     """The classifier of a round, by default the last, and the round's number and label count."""
+    if manifest.config.is_frozen and manifest.takes_images:
+        # The run kept only a head, which is of no use on other weights.
+        manifest.continued_with(manifest.config)
     found = parallel.from_leader(lambda: _read(workdir, number))
     parts = manifest.config, manifest.classes, manifest.pixel_format, found["arrays"]
     devices = parallel.devices_for(manifest.config.model, manifest.config.batch_size)
@@ -27,7 +31,9 @@ def dataset_of(manifest: Manifest, moved_to: str | None) -> data.Dataset:
         manifest.config, precision=manifest.precision or manifest.config.precision
     )
     settings = dataclasses.replace(config.data, source=moved_to or config.data.source)
-    dataset = data.load(settings, encoder_for(config), manifest.pixel_format)
+    dataset = data.load(
+        settings, encoder_for(config), manifest.pixel_format, manifest.split_version
+    )
     manifest.require_same_data(data.absolute(settings.source), dataset.fingerprint)
     return dataset
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 from al_jax.config import Config, flatten
 from al_jax.errors import UserError, unknown
-from al_jax.experiment.workdir import Manifest, Workdir, find_workdirs
+from al_jax.experiment.manifest import Manifest
+from al_jax.experiment.workdir import Workdir, find_workdirs
 from al_jax.files import content_key
 
 # Beside the settings, these two flags can vary.
@@ -79,7 +80,7 @@ def started_below(root: Workdir) -> list[Started]:
     for workdir in find_workdirs(root) if root.path.is_dir() else ():
         try:
             stored = workdir.read_manifest()
-        except UserError:
+        except (UserError, OSError):
             continue  # If a run is to go here, it will fail and say why.
         if stored:
             found.append(Started(workdir, Manifest.from_json(stored)))

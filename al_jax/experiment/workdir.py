@@ -1,94 +1,23 @@
 """The files in a work directory. docs/pods.md and docs/labelling.md give the layouts."""
 
 import contextlib
-import dataclasses
 import json
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import filelock
 from etils import epath
 
-from al_jax.config import Config, flatten, update
-from al_jax.data.pixels import PixelFormat
+from al_jax.cache import cache_folder
 from al_jax.errors import UserError
-from al_jax.files import cache_folder, content_key, write_json
-
-FORMAT = 2
-# Settings that format 1 lacked, with the values in effect then. While a recipe has these values,
-# it keeps the name that it had.
-LATER_SETTINGS = {
-    "graph.neighbours": 10,
-    "graph.size": 20_000,
-    "optimizer.backbone_rate": 1.0,
-    "pretrain.optimizer.backbone_rate": 1.0,
-    "pretrain.warm_start": False,
-    "balance.batches": False,
-    "balance.alignment": 0.0,
-}
-
-
-def as_json(record: Any) -> dict[str, Any]:
-    """The stored form of a dataclass that has a `config` and a `pixel_format`."""
-    changed = {"config": flatten(record.config), "pixel_format": record.pixel_format._asdict()}
-    return {"format": FORMAT, **vars(record), **changed}
-
-
-@dataclasses.dataclass(frozen=True)
-class Manifest:
-    """What a work directory remembers of how it was started."""
-
-    config: Config  # Resolved.
-    data_fingerprint: str
-    classes: list[str]
-    pixel_format: PixelFormat
-    planned_steps: int  # The length of the schedule; budgets appended later leave it alone.
-    takes_images: bool = True  # False if the data held embeddings.
-    precision: str | None = None  # What `auto` meant where it started. Not kept before 0.3.0.
-
-    def to_json(self) -> dict[str, Any]:
-        return as_json(self)
-
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Manifest":
-        return cls(
-            update(Config(), LATER_SETTINGS | stored["config"]),
-            stored["data_fingerprint"],
-            stored["classes"],
-            PixelFormat(**{"deep_colour": False} | stored["pixel_format"]),
-            stored["planned_steps"],
-            stored.get("takes_images", True),
-            stored.get("precision"),
-        )
-
-    def summary(self) -> dict[str, Any]:
-        """Runs with one recipe differ only in their seed."""
-        recipe = flatten(self.config) | {"seed": None, "data.source": self.data_fingerprint}
-        for name, earlier in LATER_SETTINGS.items():
-            if recipe[name] == earlier:
-                del recipe[name]
-        return {"recipe": content_key(recipe, self.planned_steps), "seed": self.config.seed}
-
-    def require_same_data(self, source: str, fingerprint: str) -> None:
-        if fingerprint != self.data_fingerprint:
-            before = self.config.data.source
-            other = "has changed" if source == before else f"is not what {source} holds"
-            raise UserError(f"The data that this run was started with, {before}, {other}.")
-
-    def settings_that_differ(self, config: Config) -> list[str]:
-        """The data may have moved and budgets may have been appended; all else must match."""
-        before, now = flatten(self.config), flatten(config)
-        now["data.source"] = before["data.source"]
-        if tuple(config.budgets[: len(self.config.budgets)]) == self.config.budgets:
-            now["budgets"] = before["budgets"]
-        return [f"{key}={before[key]}, not {now[key]}" for key in now if now[key] != before[key]]
+from al_jax.experiment.manifest import FORMAT, Manifest
+from al_jax.files import content_key, is_unicode, local_path, write_json
 
 
 class Workdir:
     def __init__(self, name: str) -> None:
         self.is_remote = "://" in name
-        self.path = epath.Path(name if self.is_remote else Path(name).expanduser().resolve())
+        self.path = epath.Path(name if self.is_remote else local_path(name))
         self.manifest = self.path / "run.json"
         self.results = self.path / "results.json"
         self.checkpoints = self.path / "checkpoints"
@@ -118,10 +47,10 @@ class Workdir:
             return None
         try:
             stored = json.loads(file.read_bytes())
-            if stored["format"] in range(1, FORMAT + 1):
+            if not stored["format"] > FORMAT:
                 parse(stored)
                 return stored
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise UserError(f"{file} is damaged, or from a newer al_jax: {error}") from None
         raise UserError(
             f"{self.path} has format {stored['format']}, and this al_jax reads up to format "
@@ -167,11 +96,17 @@ def find_workdirs(top: Workdir) -> Iterator[Workdir]:
         if str(workdir.path) in seen:  # Links may form a cycle.
             continue
         seen.add(str(workdir.path))
-        marks = workdir.manifest, workdir.project, workdir.results
-        if is_workdir := any(file.exists() for file in marks):
+        try:
+            marks = workdir.manifest, workdir.project, workdir.results
+            is_workdir = any(file.exists() for file in marks)
+            children = [child for child in workdir.path.iterdir() if child.is_dir()]
+        except PermissionError:
+            # It may be one, and reading it will say why it cannot be used.
+            is_workdir, children = True, []
+        if is_workdir:
             yield workdir
         # A sweep may have put its runs inside another's directory.
         own = workdir.checkpoints, workdir.pretraining, workdir.rounds, workdir.tensorboard
-        for child in sorted(workdir.path.iterdir(), reverse=True):
-            if child.is_dir() and not (is_workdir and child in own):
+        for child in sorted(children, reverse=True):
+            if is_unicode(child.name) and not (is_workdir and child in own):
                 pending.append(Workdir(str(child)))

@@ -7,11 +7,12 @@ from urllib.parse import urlsplit
 
 import flask
 from flask import request
+from werkzeug.exceptions import HTTPException
 
 from al_jax.data import image_files, previews
 from al_jax.errors import UserError
 from al_jax.labelling import views
-from al_jax.labelling.desk import Desk, Overtaken
+from al_jax.labelling.desk import Desk, Overtaken, Wish
 
 SIDES = {"thumbnail": 192, "screen": 1400, "full": 8192}
 HEADERS = {
@@ -21,6 +22,10 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+WRONG_TOKEN = (
+    "This address is incomplete, or from before al_jax was started again. Your labels are saved. "
+    "Open the whole address that `al_jax label` printed last."
+)
 
 
 def create_app(desk: Desk, token: str) -> flask.Flask:
@@ -41,7 +46,7 @@ def create_app(desk: Desk, token: str) -> flask.Flask:
         if request.origin not in (None, f"http://{request.host}"):
             flask.abort(403, "Other sites may not use this page.")
         if not hmac.compare_digest(request.path.split("/")[1].encode(), token.encode()):
-            flask.abort(403, "Open the whole address that `al_jax label` printed.")
+            flask.abort(403, WRONG_TOKEN)
 
     @app.after_request
     def protect(response: flask.Response) -> flask.Response:
@@ -55,6 +60,13 @@ def create_app(desk: Desk, token: str) -> flask.Flask:
             return {"error": str(error), "label": error.label}, 409
         return {"error": str(error)}, 400
 
+    @app.errorhandler(HTTPException)
+    def explain(error: HTTPException) -> tuple[Any, int] | HTTPException:
+        # A script shows the `error` of a reply, and a person who opens an address gets a page.
+        if request.accept_mimetypes.best == "application/json":
+            return {"error": error.description}, error.code or 500
+        return error
+
     @page.get("/")
     def index() -> flask.Response:
         return app.send_static_file("index.html")
@@ -67,7 +79,7 @@ def create_app(desk: Desk, token: str) -> flask.Flask:
             flask.abort(404)
         try:
             content, kind = previews.encoded(
-                desk.project.items.read(row), desk.project.pixel_format, side
+                desk.project.items.read_as_listed(row), desk.project.pixel_format, side
             )
         except image_files.UNREADABLE:
             flask.abort(404)
@@ -77,7 +89,7 @@ def create_app(desk: Desk, token: str) -> flask.Flask:
 
     @page.get("/state")
     def state() -> dict[str, Any]:
-        return desk.state()
+        return desk.state(request.args.get("tab", ""))
 
     @page.get("/neighbours")
     def neighbours() -> list[dict[str, Any]]:
@@ -97,24 +109,23 @@ def create_app(desk: Desk, token: str) -> flask.Flask:
 
     @page.post("/next")
     def upcoming() -> dict[str, Any]:
-        cards = desk.upcoming(_field("tab", str), _field("audit", bool), _field("like", str | None))
-        return {"cards": cards, "state": desk.state()}
+        tab = _field("tab", str)
+        wish = Wish(_field("audit", bool), _field("like", str | None), _field("more", str | None))
+        return desk.upcoming(tab, wish) | {"state": desk.state(tab)}
 
     @page.post("/answer")
     def answer() -> dict[str, Any]:
-        texts = _field("id", str), _field("label", str), _field("seen", str)
-        return {"action": desk.answer(*texts, _field("audit", bool))}
+        tab, id, label, seen = (_field(name, str) for name in ("tab", "id", "label", "seen"))
+        is_new = bool(_field("isNew", bool | None))
+        return desk.answer(tab, id, label, seen, _field("audit", bool), is_new)
 
     @page.post("/rename")
     def rename() -> dict[str, Any]:
-        return {"action": desk.rename(_field("old", str), _field("new", str))}
+        return {"action": desk.rename(_field("tab", str), _field("old", str), _field("new", str))}
 
     @page.post("/undo")
     def undo() -> dict[str, Any]:
-        if not 0 < (action := _field("action", int)) < 2**63:
-            flask.abort(400)
-        desk.undo(action)
-        return {}
+        return {"card": desk.undo(_field("action", int))}
 
     app.register_blueprint(page)
     return app

@@ -7,7 +7,11 @@ import numpy as np
 
 from al_jax.errors import UserError
 from al_jax.labelling.desk import Desk
+from al_jax.labelling.worker import Lesson
+from al_jax.labels.classes import SKIP
+from al_jax.labels.state import Labels
 from al_jax.project import sheets
+from al_jax.project.pool import Pool
 
 # A download waits this long for the model to catch up with the labels.
 PATIENCE_SECONDS = 30
@@ -22,12 +26,12 @@ def review(desk: Desk) -> list[dict[str, Any]]:
     Audit answers carry no opinion, since correcting only the disputed ones would flatter the model.
     """
     (pool, _, lesson), labels = desk.ready(), desk.store.labels()
-    rows = [pool.row_of_content[c] for c in reversed(labels.answers) if c in pool.row_of_content]
     cards = []
-    for row in dict.fromkeys(rows):
-        card = desk.card(row, labels)
+    for image in (each for each in reversed(labels.answers) if each in pool.row_of_image):
+        card = desk.card(row := pool.row_of_image[image], labels)
         guess, lead = (lesson.doubts or {}).get(row, (None, 0))
         is_disputed = lead > DISPUTED and guess != card["label"] and guess in labels.slots
+        is_disputed &= image not in labels.confirmed
         cards.append(
             card
             | {
@@ -41,7 +45,6 @@ def review(desk: Desk) -> list[dict[str, Any]]:
 
 def overview(desk: Desk) -> dict[str, Any]:
     (pool, looks, lesson), labels = desk.ready(), desk.store.labels()
-    predicted = [] if lesson.guesses is None else np.bincount(lesson.guesses).tolist()
     points = []
     if (places := desk.places) is not None:
         taught = pool.standing(labels).taught
@@ -56,9 +59,23 @@ def overview(desk: Desk) -> dict[str, Any]:
             )
     return {
         "accuracy": lesson.accuracy,
-        "predicted": list(zip(lesson.classes, predicted, strict=False)),
+        "predicted": _file_counts(pool, lesson, labels),
         "map": points,
+        "skipped": pool.files.skipped,
     }
+
+
+def _file_counts(pool: Pool, lesson: Lesson, labels: Labels) -> list[tuple[str, int]]:
+    """How many rows of the download have each class."""
+    if lesson.guesses is None:
+        return []
+    names = list(dict.fromkeys([*lesson.classes, *labels.classes]))
+    columns = lesson.guesses.copy()
+    for image, answer in labels.answers.items():
+        if image in pool.row_of_image and answer.label != SKIP:
+            columns[pool.row_of_image[image]] = names.index(answer.label)
+    counts = np.bincount(columns[pool.row_of_file], minlength=len(names))
+    return list(zip(names, counts.tolist(), strict=True))
 
 
 def predictions(desk: Desk) -> bytes:
@@ -71,7 +88,6 @@ def predictions(desk: Desk) -> bytes:
         raise UserError("Predictions need labels of two or more classes.")
     pool = desk.ready()[0]
     by_file = lesson.guesses[pool.row_of_file], lesson.confidences[pool.row_of_file]
-    rows = sheets.with_given(sheets.guesses(pool.files, *by_file, lesson.classes), desk.store)
-    with desk.store.transaction():
-        desk.store.add_record("predictions", "page", rows)
-    return sheets.predictions_csv(rows)
+    guesses = sheets.guesses(pool.files, *by_file, lesson.classes)
+    rows = sheets.with_given(guesses, desk.store.labels())
+    return sheets.hand_out("predictions", rows, sheets.predictions_csv(rows), desk.store, "page")

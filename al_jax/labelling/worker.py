@@ -4,6 +4,7 @@ import dataclasses
 import logging
 import multiprocessing
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -14,9 +15,11 @@ import numpy as np
 
 from al_jax import parallel, progress, tsne
 from al_jax.config import Config
+from al_jax.data import catalogue
 from al_jax.data.images import Images
 from al_jax.errors import Interrupted, UserError
 from al_jax.experiment.workdir import Workdir
+from al_jax.labels import reading
 from al_jax.project.project import Project
 from al_jax.project.student import Student
 
@@ -31,8 +34,9 @@ Send = Callable[[str, Any], None]
 class Lesson(NamedTuple):
     """What the labels taught, as they stood at `version`. Arrays are by pool row."""
 
-    version: tuple[int, int]
+    version: tuple[int, int, int]
     queue: list[int]
+    likeliest: dict[str, list[int]]  # A queue for each class.
     classes: list[str]
     accuracy: dict[str, Any]
     guesses: np.ndarray | None = None  # Indices into `classes`.
@@ -42,9 +46,14 @@ class Lesson(NamedTuple):
 
 
 def work(
-    pipe: Connection, set_up: Callable[[], None], workdir: str, stated: Config, seconds: float
+    pipe: Connection,
+    set_up: Callable[[], None],
+    workdir: str,
+    stated: Config,
+    seconds: float,
+    sheets: list[str],
 ) -> None:
-    """Sends (attribute of the desk, value) pairs until the server's process ends."""
+    """Takes in the `sheets`, then sends (attribute of the desk, value) until the server ends."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     sending = threading.Lock()
 
@@ -58,8 +67,11 @@ def work(
     log.addHandler(_Notices(send))
     progress.listeners.append(lambda *state: send("progress", state))
     try:
-        _learn_forever(Project(Workdir(workdir), stated, seconds), send)
+        project = Project(Workdir(workdir), stated, seconds)
+        project.take_in([reading.read(name) for name in sheets])
+        _learn_forever(project, send)
     except (UserError, OSError) as error:
+        print(f"al_jax: {error}", file=sys.stderr)
         send("error", str(error))
     except (KeyboardInterrupt, Interrupted):
         pass
@@ -88,7 +100,13 @@ def _learn_forever(project: Project, send: Send) -> None:
 
 def _lesson(student: Student, queue: list[int]) -> Lesson:
     classes, taught = student.classes, student.standing.taught
-    lesson = Lesson(student.labels.version, queue, classes, student.accuracy())
+    lesson = Lesson(
+        student.labels.version,
+        queue,
+        student.likeliest(classes, QUEUE),
+        classes,
+        student.accuracy(),
+    )
     if not student.can_classify:
         return lesson
     opinions = student.second_opinions()
@@ -123,5 +141,7 @@ class _Notices(logging.Handler):
         self._send, self._all = send, list[str]()
 
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == catalogue.__name__:
+            return  # The page lists the skipped files itself, and all of them.
         self._all.append(record.getMessage())
         self._send("notices", self._all)

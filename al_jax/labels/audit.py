@@ -12,9 +12,9 @@ from al_jax.labels.classes import SKIP
 CONFIDENCE = 0.95
 
 
-def order(contents: Sequence[str]) -> np.ndarray:
+def order(images: Sequence[str]) -> np.ndarray:
     """A random order in which images keep their relative places as others come and go."""
-    ranks = [hashlib.sha256(f"audit {content}".encode()).digest()[:8] for content in contents]
+    ranks = [hashlib.sha256(f"audit {image}".encode()).digest()[:8] for image in images]
     return np.argsort(np.frombuffer(b"".join(ranks), ">u8"), kind="stable")
 
 

@@ -8,13 +8,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from al_jax.errors import UserError
-from al_jax.labels import classes
+from al_jax.labels import classes, sheet_names
 from al_jax.labels.sheet import Row, Sheet, refusal
 
 # In order of preference. Label Studio's own `id` is that of its task.
 ID_COLUMNS = ("sample_id", "id", "filename", "file", "path", "image")
 LABEL_COLUMNS = ("label", "class", "choice")
 TITLE_ROWS = 50
+UNCLOSED = "A cell starts with a quotation mark, and does not end with one. Remove or close it."
 # What a spreadsheet would run, and so gets an apostrophe before it. A negative number is safe.
 FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)'*(\s*[=+\-@]|[\t\r])")
 
@@ -57,37 +58,64 @@ def table(path: str, text: str) -> Table:
     if twice := [name for name in (*ID_COLUMNS, *LABEL_COLUMNS) if columns.count(name) > 1]:
         raise refusal(path, [f"line {start + 1}: two columns are named {twice[0]}."])
 
-    reader = csv.reader(lines[start + 1 :], delimiter=delimiter)
-    records, line = [], start + 2
-    for cells in reader:
+    # A column with no name, or with another's, may still hold answers.
+    keys = [n if n and columns.count(n) == 1 else f"number {k}" for k, n in enumerate(columns, 1)]
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, strict=True)
+    records: list[tuple[str, dict[str, str]]] = []
+    line = start + 2
+    while True:
+        try:
+            cells = next(reader, None)
+        except csv.Error:
+            raise refusal(path, [f"line {line}: {UNCLOSED}"]) from None
+        if cells is None:
+            return Table(keys, records)
         if any(cell.strip() for cell in cells[len(columns) :]):
             raise refusal(path, [f"line {line} has more cells than the header. Quote the text."])
+        if reader.line_num > line - start - 1 and _swallows_rows(cells):
+            raise refusal(path, [f"line {line}: {UNCLOSED}"])
         if any(cell.strip() for cell in cells) and _names(cells) != columns:
-            records.append((f"line {line}", dict(zip(columns, cells, strict=False))))
+            records.append((f"line {line}", dict(zip(keys, cells, strict=False))))
         line = start + 2 + reader.line_num
-    return Table(columns, records)
 
 
 def read(path: str, found: Table) -> Sheet:
     id_column = next(name for name in ID_COLUMNS if name in found.columns)
     label_column = next(name for name in LABEL_COLUMNS if name in found.columns)
+    others = [
+        n for n in found.columns if n not in (id_column, label_column, "confidence", "source")
+    ]
     rows, problems = [], []
     for place, record in found.records:
         typed = record.get(label_column, "").strip()
         try:
             if "\n" in typed or "\r" in typed:
-                raise UserError("The label runs over several lines. Is a quotation mark unclosed?")
+                raise UserError(UNCLOSED)
             label = classes.tidy(unescape(typed))
         except UserError as error:
             problems.append(f"{place}: {error}")
             continue
-        confidence, source = (
-            record.get(name, "").strip().lower() for name in ("confidence", "source")
+        sheet_name = sheet_names.read(record.get(sheet_names.COLUMN, ""))
+        filled = [n for n in others if record.get(n, "").strip() not in ("", sheet_name)]
+        rows.append(
+            Row(
+                place,
+                unescape(record.get(id_column, "")),
+                label,
+                confidence=record.get("confidence", "").strip(),
+                source=record.get("source", "").strip().lower(),
+                sheet_name=sheet_name,
+                other_text=f"the column {filled[0]}" if filled else "",
+            )
         )
-        rows.append(Row(place, unescape(record.get(id_column, "")), label, "", confidence, source))
     if problems:
         raise refusal(path, problems)
     return Sheet(path, rows)
+
+
+def _swallows_rows(cells: list[str]) -> bool:
+    """Whether a cell of several lines holds rows of ours, as it does between two stray quotes."""
+    return any("\n" in cell and re.search(sheet_names.PATTERN, cell) for cell in cells)
 
 
 def _names(cells: list[str]) -> list[str]:

@@ -1,125 +1,179 @@
-"""Takes in what is new in a sheet, and nothing that it has said before."""
+"""Takes in the answers of a sheet, but none that it has given before and no guess of ours."""
 
+import collections
 import logging
-from typing import NamedTuple
+import math
+import time
+from collections.abc import Callable
 
 from al_jax.data.catalogue import Catalogue
-from al_jax.labels import classes, guesses, matching
-from al_jax.labels.sheet import Row, Sheet, listed
-from al_jax.labels.store import QUESTIONS, Answer, Labels, LabelStore, Record
+from al_jax.labels import classes, matching, origins
+from al_jax.labels.classes import SKIP
+from al_jax.labels.origins import Statement
+from al_jax.labels.sheet import Row, Sheet, listed, refusal
+from al_jax.labels.state import Answer, Labels
+from al_jax.labels.store import QUESTIONS, LabelStore, Record
 
 log = logging.getLogger(__name__)
-
-
-class News(NamedTuple):
-    answers: list[Answer]  # Those that change something.
-    said: dict[str, str]  # Every answer of the sheet, by id.
-    overtaken: list[str]  # Its old answers that have since been corrected.
+# If this many of our guesses of a class, and this share of them, have become one new class, they
+# were replaced all at once, and not corrected by eye.
+REPLACED_COUNT, REPLACED_SHARE = 5, 0.8
 
 
 def take_in(sheet: Sheet, items: Catalogue, store: LabelStore) -> None:
     with store.transaction() as labels:
-        found = news(sheet, items, store)
-        store.add(found.answers, sheet.path)
-        store.add_record("read", sheet.path, found.said)
-    corrected = sum(answer.content in labels.answers for answer in found.answers)
-    log.info(
-        "Took in %d new answer(s) and %d correction(s).", len(found.answers) - corrected, corrected
-    )
-    if found.overtaken:
-        log.warning(
-            "%d row(s) were read before and have been corrected since. The corrections stand:%s",
-            *(len(found.overtaken), listed(found.overtaken)),
+        statements = origins.traced(sheet, items, store)
+        fresh, repeated = _sorted_out(sheet, statements, store)
+        rows = matching.agreed(sheet, fresh, lambda row: labels.image(row.content))
+        rows = [row for row in rows if not classes.same(row.label, labels.label(row.content))]
+        audit = {each.row.content for each in statements if each.is_audit}
+        given = min(sheet.saved or math.inf, time.time())
+        answers = [Answer(r.content, r.id, r.label, r.content in audit, given) for r in rows]
+        store.add(answers, sheet.path)
+        _record_reading(sheet, statements, store)
+    _describe(sheet, rows, repeated, labels)
+    if measuring := sum(a.audit or labels.image(a.content) in labels.reserved for a in answers):
+        log.info(
+            "%d of them are for the audit, and will measure the model, not teach it.", measuring
         )
 
 
-def news(sheet: Sheet, items: Catalogue, store: LabelStore) -> News:
-    labels = store.labels()
-    written_as = store.last_written(sheet.path)
-    has_guesses = written_as == "predictions" or any(row.source == "model" for row in sheet.rows)
-    kinds = ["read", "set_aside", *QUESTIONS]
-    if has_guesses or any(row.confidence for row in sheet.rows):
-        kinds.append("predictions")
-    records = list(store.records(kinds))
-    names = matching.Names(items, _former_ids(records, labels))
-    rows = matching.identified(sheet, names)
-    last_said, written_here = _memory_of(sheet.path, records)
-    versions = [record for record in records if record.kind == "predictions"]
-    if has_guesses or guesses.has_our_confidences(rows, versions):
-        readings = [record for record in records if record.kind == "read"]
-        rows = guesses.corrections(sheet, rows, versions, readings)
-    said = {row.id: row.label for row in rows}
-    copied = _copied(said, records)
+def unread(sheet: Sheet, items: Catalogue, store: LabelStore) -> list[Row]:
+    """The rows that say something that the store does not have."""
+    fresh, _ = _sorted_out(sheet, origins.traced(sheet, items, store), store)
+    label = store.labels().label
+    return [row for row in fresh if not classes.same(row.label, label(row.content))]
 
-    def is_old(row: Row) -> bool:
-        if row.id in last_said:
-            return classes.same(row.label, last_said[row.id])
-        return row.id in copied and row.id not in written_here
 
-    # An answer is about the image that was asked for, whatever has its name by now.
-    open_questions = {} if written_as == "set_aside" else _open(records, labels)
-    rows = [
-        row._replace(content=row.content or open_questions.get(row.id) or names.contents[row.id])
-        for row in rows
+def _sorted_out(
+    sheet: Sheet, statements: list[Statement], store: LabelStore
+) -> tuple[list[Row], list[Row]]:
+    """The new answers and the repeated ones, under their classes' present names."""
+    labels, ever_given = store.labels(), store.labels_ever_given()
+    last_said = _last_said(sheet, statements, store)
+    _refuse_spreadsheet_changes(sheet, statements, labels)
+    fresh: list[Row] = []
+    repeated: list[Row] = []
+    for statement in statements:
+        row, image = statement.row, labels.image(statement.row.content)
+        here, anywhere = last_said(row)
+        # A row that was corrected in this very file may be changed back to our guess.
+        if classes.may_be_same(row.label, statement.written):
+            if not here:
+                continue
+            row = row._replace(label=statement.written)
+        # A copy that was saved before the image's present answer was given cannot correct that.
+        present = labels.answers.get(image)
+        is_older = bool(present and sheet.saved and sheet.saved < present.time)
+        is_old_copy = is_older and (image, row.label.casefold()) in ever_given
+        is_repeat = is_old_copy or classes.same(row.label, anywhere if here is None else here)
+        (repeated if is_repeat else fresh).append(
+            row._replace(label=labels.current_name(row.label))
+        )
+    return fresh, repeated
+
+
+def _key(sheet: Sheet, row: Row) -> str:
+    """What a row is remembered by. A file in a class folder changes its name when it is moved."""
+    return row.content if sheet.files else row.id
+
+
+def _last_said(
+    sheet: Sheet, statements: list[Statement], store: LabelStore
+) -> Callable[[Row], tuple[str | None, str]]:
+    """What a row said when this file was last read, and when any copy of our sheet was."""
+    image = store.labels().image
+    here: dict[str, Record] = {}
+    anywhere: dict[tuple[str, str], str] = {}
+    for reading in store.records("read"):
+        if reading.path == sheet.path:
+            here[reading.name] = reading._replace(
+                rows={image(k): v for k, v in reading.rows.items()}
+            )
+        if reading.name:
+            anywhere |= {(reading.name, id): label for id, label in reading.rows.items()}
+
+    if own := here.get(""):
+        # Saving a sheet of one's own again, with nothing new in it, is saying it again.
+        is_saved_again = own.saved is not None and own.saved != sheet.saved
+        if is_saved_again and own.rows == _said(sheet, statements).get(""):
+            own.rows.clear()
+        # An image that has been asked for since is being answered anew.
+        for question in store.records(*QUESTIONS, "set_aside", after=own.number):
+            for id, content in question.rows.items():
+                own.rows.pop(image(content) if sheet.files else id, None)
+
+    def look_up(row: Row) -> tuple[str | None, str]:
+        reading = here.get(row.sheet_name)
+        said_here = reading.rows.get(image(_key(sheet, row)), "") if reading else None
+        return said_here, anywhere.get((row.sheet_name, row.id), "")
+
+    return look_up
+
+
+def _said(sheet: Sheet, statements: list[Statement]) -> dict[str, dict[str, str]]:
+    """The labels that are not as we wrote them, by the name of our sheet or by "" for others."""
+    said: dict[str, dict[str, str]] = {each.row.sheet_name: {} for each in statements}
+    for row, written in statements:
+        if not classes.may_be_same(row.label, written):
+            said[row.sheet_name][_key(sheet, row)] = row.label
+    return said
+
+
+def _record_reading(sheet: Sheet, statements: list[Statement], store: LabelStore) -> None:
+    for name, rows in _said(sheet, statements).items():
+        store.add_record(Record("read", sheet.path, rows, name, sheet.saved))
+
+
+def _refuse_spreadsheet_changes(sheet: Sheet, statements: list[Statement], labels: Labels) -> None:
+    """Reformatting, or find and replace, makes new classes and would turn guesses into labels."""
+    known = {name.casefold() for name in labels.classes}
+    changes = collections.defaultdict(list)
+    for row, written in statements:
+        if not classes.same(row.label, written):
+            changes[written, row.label].append(row)
+    guesses = collections.Counter(each.written for each in statements)
+    for (written, label), rows in changes.items():
+        is_known = labels.current_name(label).casefold() in known
+        meant = [name for name in labels.classes if classes.may_be_same(label, name)]
+        if classes.may_be_same(label, written):
+            is_mangled = any(not classes.same(name, written) for name in meant)
+        else:
+            is_mangled = bool(meant) and not is_known
+        if is_mangled:
+            original = next((name for name in meant if not classes.same(name, label)), written)
+            problem = f"{label!r} looks like the class {original!r}, reformatted by a spreadsheet."
+            cure = (
+                "Format the label column as text. If it is a class of its own, rename one of them."
+            )
+            raise refusal(sheet.path, [f"{rows[0].place}: {problem} {cure}"])
+        is_most = len(rows) >= max(REPLACED_COUNT, REPLACED_SHARE * guesses[written])
+        if written and is_most and not (is_known or meant or label == SKIP):
+            problem = f"{len(rows)} guesses of {written!r} have become {label!r}."
+            cure = "Rename the class on the page or, if you checked them, keep only id and label."
+            raise refusal(sheet.path, [f"{problem} That would make labels of guesses. {cure}"])
+
+
+def _describe(sheet: Sheet, taken: list[Row], repeated: list[Row], before: Labels) -> None:
+    changed = [
+        f"{row.id}: {before.label(row.content)!r} is now {row.label!r}"
+        for row in taken
+        if before.label(row.content)
     ]
-    current = {content: answer.label for content, answer in labels.answers.items()}
-    fresh = matching.agreed(
-        sheet, [row for row in rows if not is_old(row)], lambda row: row.content
+    log.info(
+        "Took in %d new answer(s) and %d correction(s) from %s.%s",
+        *(len(taken) - len(changed), len(changed), sheet.path, listed(changed, None)),
     )
-    return News(
-        [
-            Answer(row.content, row.id, row.label)
-            for row in fresh
-            if not classes.same(row.label, current.get(row.content, ""))
-        ],
-        said,
-        [
-            f"{row.place}: {row.id} is {current[row.content]!r}, not {row.label!r}"
-            for row in rows
-            if is_old(row) and not classes.same(row.label, current.get(row.content, row.label))
-        ],
-    )
-
-
-def _former_ids(records: list[Record], labels: Labels) -> dict[str, str]:
-    former: dict[str, str] = {}
-    for record in records:
-        if record.kind == "predictions":
-            former |= {id: written[0] for id, written in record.rows.items()}
-        elif record.kind in QUESTIONS:
-            former |= record.rows
-    return former | labels.former_ids
-
-
-def _open(records: list[Record], labels: Labels) -> dict[str, str]:
-    """The content under each id that was asked for and has no answer yet."""
-    asked = {
-        id: c for record in records if record.kind in QUESTIONS for id, c in record.rows.items()
-    }
-    return {id: content for id, content in asked.items() if content not in labels.answers}
-
-
-def _memory_of(path: str, records: list[Record]) -> tuple[dict[str, str], set[str]]:
-    """What the file at `path` last said of each id, and the ids that we wrote into it."""
-    said: dict[str, str] = {}
-    written: set[str] = set()
-    for record in records:
-        if record.path == path and record.kind == "read":
-            said |= record.rows
-        elif record.path == path:
-            said = {id: label for id, label in said.items() if id not in record.rows}
-            written |= record.rows.keys()
-    return said, written
-
-
-def _copied(said: dict[str, str], records: list[Record]) -> set[str]:
-    """The ids on which a sheet repeats an earlier one, of which it holds more than half."""
-    copied: set[str] = set()
-    for record in records:
-        if record.kind == "read":
-            shared = {
-                id for id, label in record.rows.items() if classes.same(label, said.get(id, ""))
-            }
-            if 2 * len(shared) > len(record.rows):
-                copied |= shared
-    return copied
+    if new := classes.describe_new([row.label for row in taken], before.classes):
+        log.info("New class(es):%s", listed(new, None))
+    overtaken = [
+        f"{row.place}: {row.id} is {present!r}, not {row.label!r}"
+        for row in repeated
+        if (present := before.label(row.content)) and not classes.same(row.label, present)
+    ]
+    if overtaken:
+        log.warning(
+            "%d row(s) were read before and have been corrected since. The corrections stand, "
+            "unless you give these in a new sheet:%s",
+            *(len(overtaken), listed(overtaken)),
+        )

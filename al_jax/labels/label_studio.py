@@ -8,13 +8,13 @@ from urllib.parse import quote, unquote
 from xml.etree import ElementTree
 
 from al_jax.errors import UserError
-from al_jax.labels import classes
+from al_jax.labels import classes, sheet_names
 from al_jax.labels.sheet import Row, Sheet, refusal
 
 # The controls in our config, and other names that people give them.
 CONTROLS = ("choice", "new_class", "label", "class")
 EXPORT_FIELDS = {"id", "image", "sample_id", "annotation_id", "annotator", "agreement", "history"}
-EXPORT_FIELDS |= {"created_at", "updated_at", "lead_time"}
+EXPORT_FIELDS |= {"created_at", "updated_at", "lead_time", sheet_names.COLUMN}
 LOCAL_FILES = "/data/local-files/?d="
 
 
@@ -22,9 +22,12 @@ def local_address(folder_name: str, id: str) -> str:
     return LOCAL_FILES + quote(f"{folder_name}/{id}")
 
 
-def tasks(images: dict[str, str]) -> bytes:
+def tasks(images: dict[str, str], sheet_name: str) -> bytes:
     """From the address of each id's image. With no predictions, nothing suggests an answer."""
-    listed = [{"data": {"image": address, "sample_id": id}} for id, address in images.items()]
+    listed = [
+        {"data": {"image": address, "sample_id": id, sheet_names.COLUMN: sheet_name}}
+        for id, address in images.items()
+    ]
     return json.dumps(listed, indent=1).encode()
 
 
@@ -73,6 +76,8 @@ def _task(number: int, task: dict[str, Any]) -> Iterator[Row]:
         for result in annotation["result"]:
             if result["type"] == "choices" or result.get("from_name") == "new_class":
                 yield from _rows(place, task["data"], result["value"])
+            else:
+                yield Row(place, "", "", other_text=f"a {result['type']} control")
 
 
 def _flat(place: str, record: dict[str, Any]) -> Iterator[Row]:
@@ -81,7 +86,10 @@ def _flat(place: str, record: dict[str, Any]) -> Iterator[Row]:
     for control in CONTROLS:
         value = record.get(control)
         if isinstance(value, str) and value.startswith(('{"choices"', '{"text"', '["')):
-            value = json.loads(value)
+            try:
+                value = json.loads(value)
+            except (ValueError, RecursionError):
+                raise UserError(f"{place}: its {control} is not whole JSON.") from None
         if value:
             yield from _rows(place, record, value)
 
@@ -91,7 +99,8 @@ def _rows(place: str, data: dict[str, Any], value: Any) -> Iterator[Row]:
         value = value.get("choices") or value.get("text") or []
     id = str(data["sample_id"]) if data.get("sample_id", "") != "" else _path(data.get("image", ""))
     for name in value if isinstance(value, list) else [value]:
-        yield Row(place, id, classes.tidy(str(name)))
+        sheet_name = sheet_names.read(str(data.get(sheet_names.COLUMN, "")))
+        yield Row(place, id, classes.tidy(str(name)), sheet_name=sheet_name)
 
 
 def _path(address: str) -> str:

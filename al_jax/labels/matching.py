@@ -5,6 +5,7 @@ import logging
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
@@ -12,21 +13,35 @@ from al_jax.labels import classes
 from al_jax.labels.sheet import Row, Sheet, listed, refusal
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+class NotFound(UserError):
+    """An id or a file is not exactly one image of the data."""
 
 
 class Names:
-    """The ids of a catalogue, and the `former` ids of images that have moved or gone."""
+    """The ids of a catalogue, and those of images that have moved or gone.
 
-    def __init__(self, items: Catalogue, former: dict[str, str] | None = None) -> None:
-        self._items = items
-        self._present = dict(
-            zip(items.ids.astype(str).tolist(), items.contents.tolist(), strict=True)
-        )
-        self.contents = (former or {}) | self._present
+    `former` gives the content of each of the latter, and `image` the image of a content.
+    """
+
+    def __init__(
+        self,
+        items: Catalogue,
+        former: Callable[[], dict[str, str]] = dict,
+        image: Callable[[str], str] = str,
+    ) -> None:
+        self._items, self._former, self._image = items, former, image
+        ids = items.ids.astype(str).tolist()
+        self._present = dict(zip(ids, items.contents.tolist(), strict=True))
+
+    def content(self, id: str) -> str:
+        return self._present.get(id) or self._contents[id]
 
     def find(self, typed: str) -> str:
         """The id that was meant, whatever the slashes, or from a longer path or a bare name."""
-        if typed in self.contents:
+        if typed in self._present or typed in self._contents:
             return typed
         path, folder = _plain(typed), self._items.source.folder
         below = f"/{path}".split(f"/{_plain(folder.name)}/") if folder else [path]
@@ -34,23 +49,28 @@ class Names:
         found = next(filter(None, map(self._by_path.get, [path, *tails])), None)
         found = found or self._by_name.get(path, [])
         found = [id for id in found if id in self._present] or found
-        if len({self.contents[id] for id in found}) > 1:
-            raise UserError(f"{typed!r} could be {found[0]} or {found[1]}. Give the whole id.")
+        if len({self._image(self.content(id)) for id in found}) > 1:
+            raise NotFound(f"{typed!r} could be {found[0]} or {found[1]}. Give the whole id.")
         if not found:
             unreadable = any(line.startswith(f"{typed}: ") for line in self._items.skipped)
-            raise UserError(f"{typed!r} is {'unreadable' if unreadable else 'an unknown id'}.")
+            raise NotFound(f"{typed!r} is {'unreadable' if unreadable else 'an unknown id'}.")
         return found[0]
 
     def of_file(self, path: str, content: str) -> str:
+        """The id of the image that a file is a copy of."""
         if self._present.get(path) == content:
             return path
-        if content not in self._by_content:
-            raise UserError(f"this is no copy of an image in {self._items.name}.")
-        return self._by_content[content][0]
+        if not (ids := self._by_image.get(self._image(content))):
+            raise NotFound(f"this is no copy of an image in {self._items.name}.")
+        return next((id for id in ids if id in self._present), ids[0])
+
+    @functools.cached_property
+    def _contents(self) -> dict[str, str]:
+        return self._former() | self._present
 
     def _grouped(self, key: Callable[[str], str]) -> dict[str, list[str]]:
         groups = defaultdict(list)
-        for id in self.contents:
+        for id in self._contents:
             groups[key(id)].append(id)
         return dict(groups)
 
@@ -63,23 +83,22 @@ class Names:
         return self._grouped(lambda id: _plain(id).rpartition("/")[2])
 
     @functools.cached_property
-    def _by_content(self) -> dict[str, list[str]]:
-        return self._grouped(self.contents.__getitem__)
+    def _by_image(self) -> dict[str, list[str]]:
+        return self._grouped(lambda id: self._image(self._contents[id]))
 
 
-def identified(sheet: Sheet, names: Names) -> list[Row]:
-    """The answered rows under their exact ids, one for each."""
-    rows, problems = [], []
+def for_each_answer(sheet: Sheet, look_up: Callable[[Row], T]) -> list[T]:
+    """`look_up` of each row that has a label. Those that are not found refuse the sheet."""
+    found, problems = [], []
     for row in sheet.rows:
         try:
             if row.label:
-                id = names.of_file(row.id, row.content) if row.content else names.find(row.id)
-                rows.append(row._replace(id=id))
-        except UserError as error:
+                found.append(look_up(row))
+        except NotFound as error:
             problems.append(f"{row.place}: {error}")
     if problems:
         raise refusal(sheet.path, problems)
-    return agreed(sheet, rows, lambda row: row.id)
+    return found
 
 
 def agreed(sheet: Sheet, rows: Iterable[Row], image_of: Callable[[Row], str]) -> list[Row]:

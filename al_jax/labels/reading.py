@@ -1,43 +1,78 @@
 """Opens `--labels`: a sheet, a Label Studio export, or a folder of class folders."""
 
+import logging
 from pathlib import Path
 
 from al_jax import data
+from al_jax.data import catalogue, folder
 from al_jax.errors import UserError
-from al_jax.labels import classes, csv_files, label_studio
+from al_jax.files import local_path
+from al_jax.labels import classes, csv_files, label_studio, sheet_names
 from al_jax.labels.sheet import Row, Sheet, refusal
 
-UNSORTED = ("unlabelled", "unlabeled", "unsorted")
+log = logging.getLogger(__name__)
 
 
 def read(name: str) -> Sheet:
-    path = Path(name).expanduser().resolve()
+    path = local_path(name)
     if path.is_dir():
         return _tree(path)
     if not path.exists():
         raise UserError(f"The labels {path} do not exist.")
+    saved = path.stat().st_mtime
     try:
         text = path.read_bytes().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise refusal(str(path), ['it is not UTF-8 text. Save it as "CSV UTF-8".']) from None
     if path.suffix.lower() == ".json":
-        return label_studio.read_json(str(path), text)
+        return label_studio.read_json(str(path), text)._replace(saved=saved)
     table = csv_files.table(str(path), text)
     if "annotation_id" in table.columns:
-        return label_studio.read_csv(str(path), table.records)
-    return csv_files.read(str(path), table)
+        return label_studio.read_csv(str(path), table.records)._replace(saved=saved)
+    return csv_files.read(str(path), table)._replace(saved=saved)
+
+
+def read_answers(name: str) -> Sheet:
+    """As `read`, but says so if the answers seem to be in the wrong place."""
+    sheet = read(name)
+    if rows := with_misplaced_answers(sheet):
+        problem = f"{rows[0].place} has text in {rows[0].other_text}, which is not read as a label"
+        if not any(row.label for row in sheet.rows):
+            raise refusal(sheet.path, [f"it has no label, and {problem}."])
+        log.warning("In %s, %s (%d such in all).", sheet.path, problem, len(rows))
+    return sheet
+
+
+def with_misplaced_answers(sheet: Sheet) -> list[Row]:
+    """The rows with text beside a blank label, or beside a prediction."""
+    return [
+        row
+        for row in sheet.rows
+        if row.other_text
+        and (
+            not row.label
+            or row.source == "model"
+            or sheet_names.kind_of(row.sheet_name) == "predictions"
+        )
+    ]
 
 
 def _tree(root: Path) -> Sheet:
-    items = data.open_catalogue(str(root))
-    paths = [id.split("/") for id in items.ids.tolist()]
-    has_parts = any(len(parts) > 2 and parts[0].lower() == "train" for parts in paths)
-    rows = []
-    for parts, content in zip(paths, items.contents.tolist(), strict=True):
-        folders = parts[has_parts:-1]
-        if folders and folders[0].lower() not in UNSORTED:
-            id = "/".join(parts)
+    items = data.with_unicode_names(data.open_catalogue(str(root)))
+    catalogue.report(items.name, items.skipped, ())
+    ids, rows = items.ids.tolist(), []
+    parts = folder.parts_in(ids)
+    has_parts = "train" in parts.values() or all(id.partition("/")[0] in parts for id in ids)
+    for id, content in zip(ids, items.contents.tolist(), strict=True):
+        folders = id.split("/")[1 if has_parts else 0 : -1]
+        if folders and not folder.means_no_label(folders[0]):
             rows.append(Row(id, id, classes.tidy(folders[0]), content))
     if not rows:
         raise refusal(str(root), ["its images must be in a folder for each class."])
-    return Sheet(str(root), rows)
+    if len(rows) < len(ids):
+        log.info(
+            "%d image(s) in %s are in no class folder, and give no label.",
+            len(ids) - len(rows),
+            root,
+        )
+    return Sheet(str(root), rows, files=items)

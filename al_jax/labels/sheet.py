@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
 
 LISTED = 5
@@ -15,6 +16,8 @@ class Row(NamedTuple):
     content: str = ""  # Where the row is an image file and not the name of one.
     confidence: str = ""
     source: str = ""
+    sheet_name: str = ""  # If the row is from one of our sheets.
+    other_text: str = ""  # Where it has text that we do not read, such as "the column notes".
 
 
 class Sheet(NamedTuple):
@@ -22,12 +25,16 @@ class Sheet(NamedTuple):
     rows: list[Row]
     # Several people may have answered for one image. Where they differ, it stays unanswered.
     has_annotators: bool = False
+    saved: float | None = None  # When the file was last written. A folder has no such time.
+    files: Catalogue | None = None  # The images of a folder of class folders.
 
 
-def listed(lines: Sequence[str]) -> str:
+def listed(lines: Sequence[str], most: int | None = LISTED) -> str:
     """The first few, on lines of their own."""
-    more = [f"and {len(lines) - LISTED} more"] * (len(lines) > LISTED)
-    return "".join(f"\n  {line}" for line in [*lines[:LISTED], *more])
+    shown = list(lines[:most])
+    if len(lines) > len(shown):
+        shown.append(f"and {len(lines) - len(shown)} more")
+    return "".join(f"\n  {line}" for line in shown)
 
 
 def refusal(path: str, problems: Sequence[str]) -> UserError:

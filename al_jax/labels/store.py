@@ -1,168 +1,173 @@
-"""The append-only record of answers, and of the sheets that were written and read."""
+"""The append-only record of answers, of the sheets that were written and read, and of the files."""
 
 import collections
 import contextlib
 import itertools
-import json
 import sqlite3
 import threading
-import zlib
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from al_jax.errors import UserError
 from al_jax.files import database
-from al_jax.labels.classes import SKIP, Spellings
+from al_jax.labels import schema
+from al_jax.labels.classes import Spellings
+from al_jax.labels.state import Action, Answer, Labels
 
-SCHEMA = """
-CREATE TABLE IF NOT EXISTS answers (
-    number INTEGER PRIMARY KEY, action INTEGER NOT NULL, origin TEXT NOT NULL,
-    time TEXT DEFAULT CURRENT_TIMESTAMP,
-    content TEXT NOT NULL, id TEXT NOT NULL, label TEXT NOT NULL, audit INTEGER NOT NULL);
-CREATE INDEX IF NOT EXISTS answers_by_content ON answers (content);
-CREATE TABLE IF NOT EXISTS sheets (
-    number INTEGER PRIMARY KEY, kind TEXT NOT NULL, path TEXT NOT NULL,
-    time TEXT DEFAULT CURRENT_TIMESTAMP, rows BLOB NOT NULL);
-CREATE INDEX IF NOT EXISTS sheets_by_kind ON sheets (kind);
-CREATE TABLE IF NOT EXISTS pixels (content TEXT, digest TEXT, PRIMARY KEY (content, digest));
-"""
 # The kinds of sheet in which we ask for answers.
 QUESTIONS = ("queries", "audit")
 
 
-class Answer(NamedTuple):
-    content: str
-    id: str  # At the time of the answer.
-    label: str  # A class, SKIP, or "" to withdraw the answer.
-    audit: bool = False
-
-
 class Record(NamedTuple):
-    """A sheet that we "read", or wrote as "queries", "audit", "predictions" or "set_aside"."""
+    """A sheet that we wrote or read.
 
-    number: int
+    | `kind` | `rows`, by id |
+    | "queries", "audit", "set_aside" | The content of the image |
+    | "released" | The content of an image that is no longer reserved for the audit |
+    | "predictions" | The content, label and confidence |
+    | "read" | The label that was read. For a folder of class folders, by content |
+    """
+
     kind: str
     path: str
-    rows: dict[str, Any]  # By id: the label that was read, or what was written.
-
-
-class Labels(NamedTuple):
-    """Where the record stands."""
-
-    version: tuple[int, int]
-    answers: dict[str, Answer]  # By content, the oldest first.
-    slots: list[str | None]  # Each class keeps its place for as long as it has a label.
-    audit: frozenset[str]  # Contents whose answers only ever measure.
-    asked: frozenset[str]  # Contents that stood in a sheet of queries.
-    former_ids: dict[str, str]  # The content that each id was last answered for.
-
-    @property
-    def classes(self) -> list[str]:
-        return [name for name in self.slots if name is not None]
+    rows: dict[str, Any]
+    name: str = ""  # What we wrote in its `sheet` column.
+    saved: float | None = None  # When a file that we read had last been saved.
+    number: int = 0
 
 
 class LabelStore:
-    """Any number of threads and processes may share the file. A write is on disk on return."""
+    """Any number of threads and processes may share the file. A write is on disk on return.
 
-    def __init__(self, path: Path) -> None:
+    The methods that write are for use inside a `transaction`.
+    """
+
+    def __init__(self, path: Path, must_exist: bool = False) -> None:
         self.path, self._lock = path, threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._labels = Labels((0, 0), {}, [], frozenset(), frozenset(), {})
-        self._counts: collections.Counter[str] = collections.Counter()
+        self._labels = Labels()
         with self._connected() as connection:
-            connection.executescript(SCHEMA)
+            found = schema.format_of(connection)
+            if must_exist and not found:
+                raise UserError(
+                    f"The labels are gone: {path} is empty or was deleted. Restore it from a "
+                    "backup, or start again in a new work directory."
+                )
+            if found > schema.FORMAT:
+                raise UserError(f"{path} has format {found}. Upgrade al_jax.")
+            if found < schema.FORMAT:
+                schema.upgrade(connection)
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Labels]:
         """Holds off other writers. What is added inside is stored whole or not at all."""
         with self._connected() as connection, connection:
             connection.execute("BEGIN IMMEDIATE")
-            self._catch_up(connection)
+            self._catch_up()
             yield self._labels
 
     def labels(self) -> Labels:
+        """Inside a transaction, as they stood when it began."""
         with self._connected() as connection:
             if not connection.in_transaction:
-                self._catch_up(connection)
+                with connection:
+                    connection.execute("BEGIN")
+                    self._catch_up()
             return self._labels
 
-    def add(self, answers: Sequence[Answer], origin: str) -> int:
-        """Inside a transaction, stores one action and returns its number.
+    def add(
+        self,
+        answers: Sequence[Answer],
+        origin: str,
+        tab: str | None = None,
+        undoes: int | None = None,
+    ) -> int:
+        """Stores one action and returns its number.
 
         Labels take the letter case of their class, unless they replace all of its labels.
         """
-        assert self._connection
-        before, audit = self._labels.answers, self._labels.audit
-        replaced = collections.Counter(
-            before[a.content].label for a in answers if a.content in before
-        )
-        spelling = Spellings(
-            name for name in self._labels.classes if self._counts[name] > replaced[name]
-        )
-        (action,) = self._connection.execute(
-            "SELECT coalesce(max(number), 0) + 1 FROM answers"
-        ).fetchone()
-        self._connection.executemany(
-            "INSERT INTO answers (action, origin, content, id, label, audit) VALUES (?,?,?,?,?,?)",
-            [
-                (action, origin, a.content, a.id, spelling(a.label), a.audit or a.content in audit)
-                for a in answers
-            ],
+        labels, audit, now = self._labels, self._labels.audit, time.time()
+        replaced = collections.Counter(labels.label(answer.content) for answer in answers)
+        spelling = Spellings(n for n in labels.classes if labels.counts[n] > replaced[n])
+        ((action,),) = self._query("SELECT coalesce(max(number), 0) + 1 FROM answers")
+        rows = []
+        for content, id, label, is_audit, given in answers:
+            is_audit = is_audit or labels.image(content) in audit
+            rows.append((content, id, spelling(label), is_audit, given or now))
+        self._insert(
+            "answers (content, id, label, audit, given, action, origin, tab, undoes)",
+            [(*row, action, origin, tab, undoes) for row in rows],
         )
         return action
 
-    def reversal(self, action: int) -> list[Answer]:
-        """The answers that undo an action, for the images whose label has not changed since."""
-        with self._connected() as connection:
-            rows = connection.execute(
-                """SELECT content, id, label, audit, (
-                       SELECT label FROM answers WHERE content = done.content
-                       AND number < done.action ORDER BY number DESC)
-                   FROM answers AS done WHERE number >= ?1 AND action = ?1""",
-                (action,),
-            ).fetchall()
-        now = {content: answer.label for content, answer in self.labels().answers.items()}
-        return [
-            Answer(content, id, before or "", bool(audit))
-            for content, id, label, audit, before in rows
-            if now.get(content, "") == label
-        ]
+    def labels_ever_given(self) -> set[tuple[str, str]]:
+        """Each image with each label that it has had, casefolded."""
+        image, pairs = self.labels().image, self._query("SELECT content, label FROM answers")
+        return {(image(content), label.casefold()) for content, label in pairs}
 
-    def add_record(self, kind: str, path: str, rows: dict[str, Any]) -> None:
-        """Inside a transaction, notes a sheet, unless that repeats the last note on its path."""
-        assert self._connection
-        packed = zlib.compress(json.dumps(rows).encode(), 1)
-        query = "SELECT kind, rows FROM sheets WHERE path = ? ORDER BY number DESC LIMIT 1"
-        if self._connection.execute(query, (path,)).fetchone() != (kind, packed):
-            self._connection.execute(
-                "INSERT INTO sheets (kind, path, rows) VALUES (?, ?, ?)", (kind, path, packed)
-            )
+    def add_record(self, record: Record) -> None:
+        """Notes a sheet, unless that repeats the last note on its path."""
+        row = record.kind, record.path, schema.packed(record.rows), record.name, record.saved
+        columns = "kind, path, rows, name, saved"
+        last = f"SELECT {columns} FROM sheets WHERE path = ? ORDER BY number DESC LIMIT 1"
+        if not record.path or self._query(last, record.path) != [row]:
+            self._insert(f"sheets ({columns})", [row])
 
-    def records(self, kinds: Sequence[str], after: int = 0) -> Iterator[Record]:
+    def records(self, *kinds: str, name: str | None = None, after: int = 0) -> Iterator[Record]:
         """The oldest first."""
-        marks = ",".join("?" * len(kinds))
-        with self._connected() as connection:
-            found = connection.execute(
-                f"SELECT number, kind, path, rows FROM sheets WHERE kind IN ({marks}) "
-                "AND number > ? ORDER BY number",
-                (*kinds, after),
-            ).fetchall()
+        found = self._query(
+            "SELECT kind, path, rows, name, saved, number FROM sheets WHERE number > ? AND "
+            f"name = coalesce(?, name) AND kind IN ({','.join('?' * len(kinds))}) ORDER BY number",
+            *(after, name, *kinds),
+        )
         return (
-            Record(row[0], row[1], row[2], json.loads(zlib.decompress(row[3]))) for row in found
+            Record(kind, path, schema.unpacked(rows), *rest) for kind, path, rows, *rest in found
         )
 
     def last_written(self, path: str) -> str | None:
         """The kind of the sheet that we last wrote at `path`."""
         query = "SELECT kind FROM sheets WHERE path = ? AND kind != 'read' ORDER BY number DESC"
-        with self._connected() as connection:
-            return next((kind for (kind,) in connection.execute(query, (path,))), None)
+        return next((kind for (kind,) in self._query(query, path)), None)
 
-    def digests(self, add: Iterable[tuple[str, str]] = ()) -> set[tuple[str, str]]:
-        """Inside a transaction: each answered content with a digest of its pixels."""
-        assert self._connection
-        self._connection.executemany("INSERT OR IGNORE INTO pixels VALUES (?, ?)", add)
-        return set(self._connection.execute("SELECT content, digest FROM pixels"))
+    def files(self) -> dict[str, str]:
+        """The content that was last seen under each id that the pool has ever had."""
+        return dict(self._query("SELECT id, content FROM files"))
+
+    def listing(self) -> str | None:
+        """The fingerprint that `set_files` was last given."""
+        return next((text for (text,) in self._query("SELECT fingerprint FROM listing")), None)
+
+    def set_files(self, files: dict[str, str], fingerprint: str) -> None:
+        self._insert("files", list(files.items()), "OR REPLACE")
+        self._query("DELETE FROM listing")
+        self._insert("listing", [(fingerprint,)])
+
+    def pixels(self) -> list[tuple[str, str]]:
+        """Each content with each digest that its pixels have had, in the order first seen."""
+        return self._query("SELECT content, digest FROM pixels ORDER BY rowid")
+
+    def add_pixels(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self._insert("pixels", list(pairs), "OR IGNORE")
+
+    def add_links(self, aliases: dict[str, str], edited_from: dict[str, str]) -> None:
+        """Updates those two fields of `Labels`."""
+        rows = [("alias", *pair) for pair in aliases.items()]
+        rows += [("edit", *pair) for pair in edited_from.items()]
+        self._insert("links (kind, content, image)", rows)
+
+    def _query(self, statement: str, *values: Any) -> list[Any]:
+        with self._connected() as connection:
+            return connection.execute(statement, values).fetchall()
+
+    def _insert(self, table: str, rows: Sequence[tuple], on_conflict: str = "") -> None:
+        assert self._connection, "Write inside a transaction."
+        if rows:
+            marks = ",".join("?" * len(rows[0]))
+            self._connection.executemany(
+                f"INSERT {on_conflict} INTO {table} VALUES ({marks})", rows
+            )
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[sqlite3.Connection]:
@@ -180,41 +185,39 @@ class LabelStore:
             finally:
                 self._connection = None
 
-    def _catch_up(self, connection: sqlite3.Connection) -> None:
-        (last_answer, last_sheet), answers, slots, audit, asked, former_ids = self._labels
-        rows = connection.execute(
-            "SELECT number, action, content, id, label, audit FROM answers WHERE number > ? "
-            "ORDER BY number",
-            (last_answer,),
-        ).fetchall()
-        if rows:
-            last_answer, answers, slots = rows[-1][0], dict(answers), list(slots)
-            audit |= {row[2] for row in rows if row[5]}
-            former_ids = former_ids | {row[3]: row[2] for row in rows}
-            for _, action in itertools.groupby(rows, lambda row: row[1]):
-                self._apply(
-                    [Answer(c, id, label, bool(a)) for _, _, c, id, label, a in action],
-                    answers,
-                    slots,
-                )
-        for record in self.records(QUESTIONS, after=last_sheet):
-            last_sheet, contents = record.number, set(record.rows.values())
-            audit, asked = (
-                (audit | contents, asked) if record.kind == "audit" else (audit, asked | contents)
-            )
-        self._labels = Labels((last_answer, last_sheet), answers, slots, audit, asked, former_ids)
+    def _catch_up(self) -> None:
+        """Applies what has been logged since. A new link changes what the whole log means."""
+        ((last_link,),) = self._query("SELECT coalesce(max(number), 0) FROM links")
+        labels = self._labels if last_link == self._labels.version[2] else self._linked(last_link)
+        last_answer, last_sheet, _ = labels.version
+        rows = self._query(
+            "SELECT action, origin, tab, undoes, number, content, id, label, audit, given "
+            "FROM answers WHERE number > ? ORDER BY number",
+            last_answer,
+        )
+        sheets = list(self.records(*QUESTIONS, "released", after=last_sheet))
+        if rows or sheets:
+            labels = labels.copy()
+        for (number, origin, tab, undoes), group in itertools.groupby(rows, lambda row: row[:4]):
+            answers = [
+                Answer(c, id, label, bool(audit), given or 0)
+                for *_, c, id, label, audit, given in group
+            ]
+            labels.apply(Action(number, origin, answers, tab, undoes))
+        for sheet in sheets:
+            images = {labels.image(content) for content in sheet.rows.values()}
+            if sheet.kind == "released":
+                labels.reserved -= images
+            else:
+                (labels.reserved if sheet.kind == "audit" else labels.asked).update(images)
+        last_answer = rows[-1][4] if rows else last_answer
+        labels.version = last_answer, sheets[-1].number if sheets else last_sheet, last_link
+        self._labels = labels
 
-    def _apply(self, action: list[Answer], answers: dict[str, Answer], slots: list[Any]) -> None:
-        for answer in action:
-            if before := answers.pop(answer.content, None):
-                self._counts[before.label] -= 1
-            if answer.label:
-                answers[answer.content] = answer
-                self._counts[answer.label] += 1
-        slots[:] = [name if self._counts[name] else None for name in slots]
-        for name in dict.fromkeys(answer.label for answer in action):
-            if name not in ("", SKIP) and self._counts[name] and name not in slots:
-                slots.append(None)
-                slots[slots.index(None)] = name
-        while slots and slots[-1] is None:
-            slots.pop()
+    def _linked(self, last_link: int) -> Labels:
+        labels = Labels(version=(0, 0, last_link))
+        for kind, content, image in self._query(
+            "SELECT kind, content, image FROM links ORDER BY number"
+        ):
+            (labels.aliases if kind == "alias" else labels.edited_from)[content] = image
+        return labels

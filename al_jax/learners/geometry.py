@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from al_jax import parallel
+from al_jax.cache import cache_folder, cached_arrays
 from al_jax.config import Graph
 from al_jax.data.images import fingerprint
-from al_jax.files import cache_folder, content_key, write_arrays
+from al_jax.files import content_key
 from al_jax.vectors import nearest, unit_rows
 
 # Raise this when the result changes, so that older caches are not used.
@@ -33,12 +34,7 @@ def learn(points: np.ndarray, settings: Graph) -> Geometry:
         VERSION, points.shape, fingerprint(points), settings.neighbours, settings.size
     )
     path = cache_folder("geometry") / f"{key}.npz"
-    if path.exists():
-        with np.load(path) as stored:
-            return Geometry(**stored)
-    found = _learn(points, settings)
-    write_arrays(path, found._asdict())
-    return found
+    return Geometry(**cached_arrays(path, lambda: _learn(points, settings)._asdict()))
 
 
 def _learn(points: np.ndarray, settings: Graph) -> Geometry:

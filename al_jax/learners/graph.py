@@ -10,7 +10,7 @@ from al_jax.config import Config
 from al_jax.data.images import Images
 from al_jax.learners import geometry, head
 from al_jax.learners.base import Burst
-from al_jax.vectors import unit_rows
+from al_jax.vectors import centre, unit_rows
 
 
 class _Space:
@@ -18,7 +18,7 @@ class _Space:
 
     def __init__(self, config: Config, pool: Images) -> None:
         self._config, embeddings = config, pool[:]
-        self.mean = embeddings.mean(axis=0, dtype=np.float64).astype(np.float32)
+        self.mean = centre(embeddings)
         self.points = unit_rows(embeddings - self.mean)
 
     @functools.cached_property

@@ -17,17 +17,20 @@ SCHEDULES: dict[str, Callable[[jax.Array], Any]] = {
     "partial_cosine": lambda done: jnp.cos(7 * math.pi * done / 16),  # FixMatch
     "stairs": lambda done: 0.2 ** jnp.sum(done >= jnp.array([0.3, 0.6, 0.8])),  # RotNet
 }
+# A schedule may end at nothing, and labels that come after its end must still be learnt.
+LEAST_LATER_RATE = 0.1
 
 
 def build_optimizer(settings: Optimizer, planned_steps: int) -> optax.GradientTransformation:
-    """Steps past `planned_steps` keep the last rate. Only kernels decay."""
+    """Steps past `planned_steps` keep the last rate, or LEAST_LATER_RATE. Only kernels decay."""
     rate, decay, shape = settings.learning_rate, settings.weight_decay, settings.schedule
     assert rate is not None
     assert decay is not None
     assert shape is not None
 
     def schedule(step: Any) -> jax.Array:
-        return rate * SCHEDULES[shape](jnp.minimum(step / max(planned_steps, 1), 1))
+        share = SCHEDULES[shape](jnp.minimum(step / max(planned_steps, 1), 1))
+        return rate * jnp.where(step < planned_steps, share, jnp.maximum(share, LEAST_LATER_RATE))
 
     def kernels(params: Any) -> Any:
         return jax.tree.map(lambda array: array.ndim > 1, params)

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from al_jax import parallel
+from al_jax import lookup, parallel
 from al_jax.config import Config
 from al_jax.errors import UserError
 from al_jax.files import content_key
@@ -45,7 +45,9 @@ class Encoder:
         """Changes with anything that changes an embedding."""
         content = weights.digest(self.check())
         precision = jnp.dtype(self._network.dtype).name
-        return content_key(self._config.model, content, self.side, precision)
+        return content_key(
+            lookup.content_name("model", self._config.model), content, self.side, precision
+        )
 
     def check(self) -> Path:
         """The file of the weights, which must be there to be had."""

@@ -1,24 +1,46 @@
 """Pretrained weights from safetensors files: ResNets named as in torchvision, and DINOv2."""
 
+import functools
 import hashlib
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from flax import traverse_util
 
 from al_jax.errors import UserError
+from al_jax.files import stamp
 from al_jax.models import dinov2
 from al_jax.models.network import Variables
 
 FILE_NAME = "model.safetensors"
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-# The commits that the bundled configs and the published figures use. NAME@REVISION names others.
-REVISIONS = {
-    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
-    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
-    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
-    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+
+
+class Release(NamedTuple):
+    revision: str  # The commit on the hub.
+    sha256: str  # Of its file.
+
+
+# What the bundled configs and the published figures use. NAME@REVISION names any other commit.
+RELEASES = {
+    "facebook/dinov2-small": Release(
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+    "facebook/dinov2-base": Release(
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
+    ),
+    "timm/resnet18.a1_in1k": Release(
+        "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+        "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
+    ),
+    "timm/resnet50.a1_in1k": Release(
+        "767268603ca0cb0bfe326fa87277f19c419566ef",
+        "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
+    ),
 }
 TORCH_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
@@ -41,7 +63,7 @@ def locate(name: str) -> Path:
     import huggingface_hub
 
     repository, _, revision = name.partition("@")
-    revision = revision or REVISIONS.get(repository, "main")
+    revision = revision or (RELEASES[name].revision if name in RELEASES else "main")
     try:
         cached = huggingface_hub.try_to_load_from_cache(repository, FILE_NAME, revision=revision)
         if isinstance(cached, str):
@@ -55,8 +77,21 @@ def locate(name: str) -> Path:
 
 
 def digest(file: Path) -> str:
+    return _digest(file, stamp(str(file)))
+
+
+@functools.cache
+def _digest(file: Path, version: str) -> str:
     with file.open("rb") as opened:
         return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
+def content_name(name: str) -> str:
+    """The same for the same weights, wherever they are: a name in RELEASES, or a digest."""
+    if name in RELEASES:
+        return name
+    found = digest(locate(name))
+    return next((key for key, each in RELEASES.items() if each.sha256 == found), found[:20])
 
 
 def load_backbone(variables: Variables, name: str) -> Variables:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from al_jax import lookup
-from al_jax.config import Config, fill
+from al_jax.config import Config, fill, flatten
 from al_jax.models.network import Head
 from al_jax.objectives.activematch import Warmup, WithSupervisedContrast
 from al_jax.objectives.base import Objective
@@ -48,6 +48,12 @@ PRETRAINING_METHODS = {
     "simclr": Method(SimCLR, _optimizer("sgd", 0.4, 1e-4, "cosine")),
     "byol": Method(BYOL, _optimizer("adam", 0.002, 1e-6, "cosine")),
 }
+# By the start of their names, the settings that only matter to a network in training.
+NETWORK_SETTINGS = (
+    *("steps", "finetune_steps", "query_every", "augmentations", "batch_size", "unlabelled_ratio"),
+    *("ema_decay", "norm_momentum", "eval_", "pixel_", "optimizer.", "augment.", "pretrain."),
+    *("mixmatch.", "fixmatch.", "balance.", "contrast."),
+)
 
 
 def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
@@ -77,6 +83,19 @@ def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
     }
     fill(config, general)
     return config
+
+
+def unused_settings(config: Config) -> list[str]:
+    """The settings that belong to other methods than the config's."""
+    if config.is_frozen:
+        return [name for name in flatten(config) if name.startswith(NETWORK_SETTINGS)]
+    objective = METHODS[config.method].objective if config.method in METHODS else None
+    sections = ["graph."]
+    if objective is not MixMatch:
+        sections.append("mixmatch.")
+    if objective not in (FixMatch, FreeMatch):
+        sections.append("fixmatch.")
+    return [name for name in flatten(config) if name.startswith(tuple(sections))]
 
 
 class Phase(NamedTuple):

@@ -1,64 +1,51 @@
-"""What became of labelled images whose files have changed or gone."""
+"""Says what became of labelled images whose files have changed or gone."""
 
 import logging
 from pathlib import Path
 
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
-from al_jax.labels import csv_files, writing
 from al_jax.labels.classes import SKIP
 from al_jax.labels.sheet import listed
 from al_jax.labels.store import LabelStore
+from al_jax.project import sheets
 from al_jax.project.pool import Pool
 
 log = logging.getLogger(__name__)
 
 
-def follow_resaved(pool: Pool, store: LabelStore) -> None:
-    """Keeps the label of a file that was saved again with the same pixels, as tagging does."""
-    row_of, digests = pool.row_of_content, pool.digests
-    with store.transaction() as labels:
-        known = store.digests((c, str(digests[row_of[c]])) for c in labels.answers if c in row_of)
-        absent = [answer for content, answer in labels.answers.items() if content not in row_of]
-        now = _contents_by_id(pool) if absent else {}
-        for answer in absent:
-            content = now.get(answer.id)
-            if content is None or content in labels.answers:
-                continue
-            if (answer.content, digest := str(digests[row_of[content]])) in known:
-                store.add([answer._replace(label=""), answer._replace(content=content)], "resaved")
-                store.digests([(content, digest)])
-
-
 def report(pool: Pool, items: Catalogue, store: LabelStore, path: Path) -> None:
-    """Lists the labels that are set aside, and writes those of changed files to `path`."""
-    answers = store.labels().answers
+    """Lists the labels that are not in use, and writes those of edited images to `path`."""
+    labels = store.labels()
     absent = {
-        a.id: a.label
-        for c, a in answers.items()
-        if c not in pool.row_of_content and a.label != SKIP
+        image: answer
+        for image, answer in labels.answers.items()
+        if image not in pool.row_of_image and answer.label != SKIP
     }
-    now = _contents_by_id(pool) if absent else {}
-    if gone := [id for id in absent if id not in now]:
+    edited: set[str] = set()
+    set_aside: dict[int, str] = {}
+    for image in labels.edited_from.keys() & pool.row_of_image.keys():
+        versions = labels.earlier_versions(image)
+        edited.update(versions)
+        answered = next((version for version in versions if version in labels.answers), None)
+        if answered in absent and image not in labels.answers:
+            set_aside[pool.row_of_image[image]] = absent[answered].label
+
+    if gone := [answer.id for image, answer in absent.items() if image not in edited]:
         log.warning(
-            "%d labelled image(s) are not in the data. Their labels are kept for their return:%s",
+            "%d labelled image(s) are not in the data. Their labels are kept in case they come:%s",
             *(len(gone), listed(gone)),
         )
-    changed = {id: label for id, label in absent.items() if id in now and now[id] not in answers}
-    if not changed:
+    if not set_aside:
         return
-    log.warning(
-        "%d image(s) have changed since they were labelled, so their labels are set aside. "
-        "If those still hold, add --labels=%s.%s",
-        *(len(changed), path, listed([f"{id}: {label}" for id, label in changed.items()])),
-    )
+    set_aside = dict(sorted(set_aside.items(), key=lambda pair: pool.ids[pair[0]]))
+    lines = [f"{pool.ids[row]}: {label}" for row, label in set_aside.items()]
     try:
-        writing.write(path, csv_files.write(("id", "label"), changed.items()), items, store)
-    except UserError:
-        return  # Someone is editing it.
-    with store.transaction():
-        store.add_record("set_aside", str(path), {id: now[id] for id in changed})
-
-
-def _contents_by_id(pool: Pool) -> dict[str, str]:
-    return dict(zip(pool.files.ids.astype(str).tolist(), pool.files.contents.tolist(), strict=True))
+        sheets.write_set_aside(set_aside, path, pool, items, store)
+        cure = f"If those still hold, add --labels={path}."
+    except UserError as error:
+        cure = str(error)
+    log.warning(
+        "%d image(s) have changed since they were labelled, so their labels are set aside. %s%s",
+        *(len(lines), cure, listed(lines)),
+    )

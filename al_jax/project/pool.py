@@ -11,7 +11,7 @@ from al_jax.data.decoded import Decoded
 from al_jax.data.images import Images
 from al_jax.labels import audit
 from al_jax.labels.classes import SKIP
-from al_jax.labels.store import Labels
+from al_jax.labels.state import Labels
 
 
 class Standing(NamedTuple):
@@ -31,6 +31,11 @@ class Standing(NamedTuple):
         return sum(map(bool, self.audit.values()))
 
     @property
+    def awaited(self) -> int:
+        """How many are reserved for the audit, and have no answer."""
+        return len(self.audit) - self.audited
+
+    @property
     def taken(self) -> list[int]:
         """The rows that no query may ask for."""
         return [*self.taught, *self.skipped, *self.audit]
@@ -43,16 +48,23 @@ class Pool:
     files: Decoded
     file_of_row: np.ndarray  # The first, among exact duplicates.
     row_of_file: np.ndarray
+    images: list[str]  # The name that labels know each row by.
+    # The same, or for an edited image that of its first version, whose place in the audit it has.
+    originals: list[str]
 
     @classmethod
-    def of(cls, files: Decoded) -> "Pool":
-        return cls(files, *np.unique(files.digests, return_index=True, return_inverse=True)[1:])
+    def of(cls, files: Decoded, labels: Labels) -> "Pool":
+        _, first, row_of_file = np.unique(files.digests, return_index=True, return_inverse=True)
+        images = [labels.image(content) for content in files.contents[first].tolist()]
+        edited = {image: labels.earlier_versions(image)[-1] for image in labels.edited_from}
+        return cls(files, first, row_of_file, images, [edited.get(each, each) for each in images])
 
     def __len__(self) -> int:
         return len(self.file_of_row)
 
     @functools.cached_property
-    def images(self) -> Images:
+    def inputs(self) -> Images:
+        """What a learner takes: pixels or embeddings."""
         return self.files.images.take(self.file_of_row)
 
     @functools.cached_property
@@ -68,19 +80,19 @@ class Pool:
         return self.files.contents[self.file_of_row].tolist()
 
     @functools.cached_property
-    def row_of_content(self) -> dict[str, int]:
-        return dict(zip(self.files.contents.tolist(), self.row_of_file.tolist(), strict=True))
+    def row_of_image(self) -> dict[str, int]:
+        return {image: row for row, image in enumerate(self.images)}
 
     def standing(self, labels: Labels) -> Standing:
-        row_of = self.row_of_content
-        answers = {row_of[c]: answer.label for c, answer in labels.answers.items() if c in row_of}
-        measuring = {row_of[c]: answers.get(row_of[c], "") for c in labels.audit if c in row_of}
+        row_of = self.row_of_image
+        answers = {row_of[i]: answer.label for i, answer in labels.answers.items() if i in row_of}
+        measuring = {row_of[i]: answers.get(row_of[i], "") for i in labels.audit if i in row_of}
         teaching = sorted(answers.keys() - measuring.keys())
         return Standing(
             {row: answers[row] for row in teaching if answers[row] != SKIP},
             [row for row in teaching if answers[row] == SKIP],
             measuring,
-            [row_of[content] for content in labels.asked if content in row_of],
+            [row_of[image] for image in labels.asked if image in row_of],
         )
 
     def audit_order(self, standing: Standing) -> list[int]:
@@ -93,4 +105,4 @@ class Pool:
 
     @functools.cached_property
     def _random_order(self) -> list[int]:
-        return audit.order(self.contents).tolist()
+        return audit.order(self.originals).tolist()

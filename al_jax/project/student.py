@@ -1,5 +1,6 @@
 """Learns from a project's labels as they stand, and says what to ask next."""
 
+import collections
 import functools
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -60,7 +61,7 @@ class Student:
         if missing := frozenset(needs).difference(self._scores):
             seed, learner = scoring_seed(self.config, len(self.standing.taught)), self.learner
             with progress_bar("Scoring", len(self.pool), "image", delay=2) as bar:
-                self._scores |= learner.score(self.pool.images, missing, seed, bar.update)
+                self._scores |= learner.score(self.pool.inputs, missing, seed, bar.update)
         return {name: self._scores[name] for name in needs}
 
     @property
@@ -108,19 +109,24 @@ class Student:
 
     def more_of(self, typed: str, budget: int) -> list[int]:
         """The unlabelled rows that are likeliest to be of a class."""
-        name = classes.Spellings(self.classes)(classes.tidy(typed))
+        name = classes.Spellings(self.classes)(self.labels.current_name(classes.tidy(typed)))
+        if not self.classes:
+            raise UserError("No image is labelled yet.")
         if name not in self.classes:
-            raise (
-                unknown("class", name, self.classes)
-                if self.classes
-                else UserError("No image is labelled yet.")
-            )
-        looks = self.looks()
-        examples = [row for row, label in self.standing.taught.items() if label == name]
-        scores = looks @ looks[examples].mean(axis=0)
+            raise unknown("class", name, self.classes)
+        return self.likeliest([name], budget)[name]
+
+    def likeliest(self, names: Sequence[str], budget: int) -> dict[str, list[int]]:
+        """As `more_of`, for each of these classes."""
+        looks, examples = self.looks(), collections.defaultdict(list)
+        for row, label in self.standing.taught.items():
+            examples[label].append(row)
+        means = np.array([looks[examples[name]].mean(axis=0) for name in names], looks.dtype)
+        scores = means.reshape(len(names), looks.shape[1]) @ looks.T
         if self.can_classify:
-            scores = self.probabilities[:, self.classes.index(name)] + 1e-3 * scores
-        return most_similar(scores, budget, self.standing.taken)
+            scores = self.probabilities.T[np.searchsorted(self.classes, names)] + 1e-3 * scores
+        taken = self.standing.taken
+        return {n: most_similar(row, budget, taken) for n, row in zip(names, scores, strict=True)}
 
     def accuracy(self) -> dict[str, Any]:
         answers = self.standing.audit
@@ -141,12 +147,12 @@ class Student:
 
     def _graph_learner(self) -> GraphLearner:
         if "learner" not in self._unsupervised:
-            self._unsupervised["learner"] = GraphLearner(self.config, self.pool.images, 0)
+            self._unsupervised["learner"] = GraphLearner(self.config, self.pool.inputs, 0)
         return self._unsupervised["learner"]
 
     def _cold_embeddings(self) -> np.ndarray:
         if self.config.is_frozen:
-            found = self._graph_learner().score(self.pool.images, frozenset({"embeddings"}))
+            found = self._graph_learner().score(self.pool.inputs, frozenset({"embeddings"}))
             return found["embeddings"]
         if "embeddings" not in self._unsupervised:
             from al_jax.project import training

@@ -13,6 +13,7 @@ from al_jax import parallel
 from al_jax.config import flatten
 from al_jax.data.images import fingerprint
 from al_jax.experiment.cold_start import ColdStart, Start
+from al_jax.experiment.contents import content_names
 from al_jax.experiment.monitor import Monitor
 from al_jax.experiment.plan import plan
 from al_jax.experiment.saver import Saver, deferred_signals
@@ -42,7 +43,7 @@ def cold_start(project: Project) -> np.ndarray:
 
 def _pretrained(project: Project) -> Start:
     pool, workdir = project.pool, project.workdir
-    start = ColdStart(project.config, pool.images, fingerprint(pool.digests))
+    start = ColdStart(project.config, pool.inputs, fingerprint(pool.digests))
     folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
     found = start.run(*folders, project.checkpoint_seconds)
     shutil.rmtree(workdir.pretraining, ignore_errors=True)
@@ -54,12 +55,12 @@ def trained(project: Project, standing: Standing) -> NetworkLearner:
     config, pool, workdir, classes = project.config, project.pool, project.workdir, standing.classes
     stages = [stage for each in plan(config) for stage in each.stages]
     devices = parallel.devices_for(config.model, config.batch_size)
-    learner = NetworkLearner(config, pool.images, len(classes), stages[-1].end, devices)
-    settings = {k: v for k, v in flatten(config).items() if not k.startswith(SELECTION_SETTINGS)}
+    learner = NetworkLearner(config, pool.inputs, len(classes), stages[-1].end, devices)
+    every_setting = flatten(config) | content_names(config)
+    settings = {k: v for k, v in every_setting.items() if not k.startswith(SELECTION_SETTINGS)}
     if warm := config.pretrain.warm_start:
-        settings["pretrain"] = flatten(config.pretrain)
-    digests = pool.digests
-    taught = {str(digests[row]): label for row, label in standing.taught.items()}
+        settings |= {k: v for k, v in every_setting.items() if k.startswith("pretrain.")}
+    taught = {pool.images[row]: label for row, label in standing.taught.items()}
     # An experiment would have trained for this long by the time that it had these labels.
     until = next((stage.end for stage in stages if stage.labels >= len(taught)), stages[-1].end)
     record = {"recipe": content_key(settings, project.pixel_format, classes), "taught": taught}

@@ -3,13 +3,16 @@
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Callable, Hashable, Iterable
 from pathlib import PurePath
 from typing import Any, TypeVar
 
 from al_jax.config import Config, flatten
+from al_jax.experiment.contents import PLUG_INS, WEIGHTS
+from al_jax.files import content_key
 from al_jax.objectives import resolve
-from al_jax.report.runs import Round, Run
+from al_jax.report.runs import Replicate, Round, Run
 
 T = TypeVar("T")
 IDENTITY = ("method", "initial", "strategy")
@@ -29,29 +32,49 @@ class Curve:
     name: str = ""
 
     @functools.cached_property
-    def rounds(self) -> dict[int, dict[int, Round]]:
+    def rounds(self) -> dict[int, dict[Replicate, Round]]:
         """By label count, in order, and then by seed."""
-        found: dict[int, dict[int, Round]] = collections.defaultdict(dict)
+        found: dict[int, dict[Replicate, Round]] = collections.defaultdict(dict)
         for run in self.runs:
             # A run that stands for one label count has nothing to say before its last round.
-            first = 0 if "budgets" in self.settings else len(run.manifest.config.budgets) - 1
+            first = 0 if "budgets" in self.settings else len(run.budgets) - 1
             for each in run.rounds[first:]:
                 found[each["labels"]][run.seed] = each
         return dict(sorted(found.items()))
 
-    def scores(self, labels: int, field: str = "accuracy") -> dict[int, float]:
+    def scores(self, labels: int, field: str = "accuracy") -> dict[Replicate, float]:
         return {seed: each[field] for seed, each in self.rounds.get(labels, {}).items()}
 
     @property
-    def seeds(self) -> list[int]:
+    def seeds(self) -> list[Replicate]:
         return sorted({run.seed for run in self.runs})
 
     @property
+    def unfinished(self) -> int:
+        return sum(not run.is_finished for run in self.runs)
+
+    @property
+    def caption(self) -> str:
+        """The name as tables and figures show it."""
+        return f"{self.name} ({self.unfinished} unfinished)" if self.unfinished else self.name
+
+    @property
+    def is_nearly_deterministic(self) -> bool:
+        """Over frozen embeddings and on one split, a seed may change nothing at all."""
+        splits = {run.manifest.data_fingerprint for run in self.runs}
+        return self.runs[0].manifest.config.is_frozen and len(splits) == 1
+
+    @property
+    def test_images(self) -> int | None:
+        """None if the runs are from before this was recorded."""
+        return min(filter(None, (run.manifest.test_images for run in self.runs)), default=None)
+
+    @property
     def longest_recipe(self) -> list[Run]:
-        """The runs that have got somewhere, of the recipe with most labels."""
+        """The runs that have got somewhere. Of a run for each label count, those with most."""
         started = [run for run in self.runs if run.rounds]
         last = max(started, key=lambda run: run.rounds[-1]["labels"])
-        return [run for run in started if run.recipe == last.recipe]
+        return [run for run in started if "budgets" in self.settings or run.budgets == last.budgets]
 
     @property
     def example(self) -> Run:
@@ -90,7 +113,8 @@ class Comparison:
 
 
 def comparisons(runs: list[Run]) -> list[Comparison]:
-    groups = grouped(runs, lambda run: (_outside_data(run), run.manifest.data_fingerprint))
+    data = _same_data(runs)
+    groups = grouped(runs, lambda run: (_outside_data(run), data[run.manifest.data_fingerprint]))
     found = [Comparison(_curves(group)) for group in groups]
     found.sort(key=lambda each: (_title(each.first_run), each.first_run.manifest.data_fingerprint))
     for number, each in enumerate(found):
@@ -103,11 +127,22 @@ def comparisons(runs: list[Run]) -> list[Comparison]:
 
 
 def by_recipe(runs: list[Run], name: str = "") -> list[Curve]:
+    """A run with appended budgets shares its first rounds with the other seeds, and their curve."""
+
+    def all_but_budgets(run: Run) -> tuple:
+        return tuple((_settings_of_run(run) | {"budgets": None}).values())
+
+    def leads_to(budgets: tuple[int, ...], longer: tuple[int, ...]) -> bool:
+        return longer[: len(budgets)] == budgets
+
     curves = []
-    for group in grouped(runs, lambda run: run.recipe):
-        manifest = group[0].manifest
-        settings = settings_of(manifest.config) | {"planned_steps": manifest.planned_steps}
-        curves.append(Curve(group, settings, name))
+    for group in grouped(runs, all_but_budgets):
+        plans = list(dict.fromkeys(run.budgets for run in group))
+        for longest in (p for p in plans if sum(leads_to(p, other) for other in plans) == 1):
+            on_the_way = [run for run in group if leads_to(run.budgets, longest)]
+            furthest = {r.seed: r for r in sorted(on_the_way, key=lambda run: len(run.rounds))}
+            settings = _settings_of_run(group[0]) | {"budgets": longest}
+            curves.append(Curve([furthest[seed] for seed in sorted(furthest)], settings, name))
     return curves
 
 
@@ -120,8 +155,12 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 def settings_of(config: Config) -> dict[str, Any]:
     """What tells recipes on the same data apart."""
-    found = {k: v for k, v in flatten(config).items() if k not in ("seed", "data.source")}
-    return found | {name: _short(found[name]) for name in ("weights", "pretrain.weights")}
+    found = {
+        k: v
+        for k, v in flatten(config).items()
+        if k not in ("seed", "data.split_seed", "data.source")
+    }
+    return found | {name: _short(found[name]) for name in WEIGHTS}
 
 
 def majority(curves: list[Curve]) -> dict[str, Any]:
@@ -137,8 +176,46 @@ def shown(name: str, value: Any) -> str:
     return f"{name}=" + ",".join(f"{v:g}" if isinstance(v, float) else str(v) for v in values)
 
 
+def _settings_of_run(run: Run) -> dict[str, Any]:
+    """With weights and plug-ins named by their content."""
+    manifest, paths = run.manifest, flatten(run.manifest.config)
+    # Where a run did not record that, only the whole path says that two are the same.
+    by_path = {name: _by_path(paths[name]) for name in WEIGHTS}
+    settings = settings_of(manifest.config) | by_path | manifest.contents
+    return settings | {"planned_steps": manifest.planned_steps}
+
+
+def _by_path(weights: str) -> str:
+    return content_key(weights) if PurePath(weights).is_absolute() else weights
+
+
+def _same_data(runs: list[Run]) -> dict[str, str]:
+    """Gives the fingerprints of all the splits of one source the first of them."""
+    first: dict[tuple, str] = {}
+    found = {run.manifest.data_fingerprint: run.manifest.data_fingerprint for run in runs}
+    for run in runs:
+        if source := run.manifest.source_fingerprint:
+            settings = settings_of(run.manifest.config)
+            key = source, *(value for name, value in settings.items() if name.startswith("data."))
+            own = run.manifest.data_fingerprint
+            found[own] = first.setdefault(key, found[own])
+    return found
+
+
+def _drop_needless_digests(curves: list[Curve]) -> None:
+    """A plug-in goes by its plain name, unless there are several versions of it."""
+    for name in PLUG_INS:
+        plugged = [curve for curve in curves if "@" in (curve.settings[name] or "")]
+        values = {curve.settings[name] or "" for curve in curves}
+        versions = collections.Counter(value.partition("@")[0] for value in values)
+        for curve in plugged:
+            if versions[plain := curve.settings[name].partition("@")[0]] == 1:
+                curve.settings[name] = plain
+
+
 def _curves(runs: list[Run]) -> list[Curve]:
     curves = _joined_by_label_count(by_recipe(runs))
+    _drop_needless_digests(curves)
     for alike in grouped(curves, lambda curve: tuple(curve.settings[key] for key in IDENTITY)):
         _name(alike, curves)
     return sorted(curves, key=lambda curve: curve.name)
@@ -202,11 +279,19 @@ def _alike(curve: Curve, other: Curve) -> bool:
 
 
 def _outside_data(run: Run) -> str:
-    return _short(run.manifest.config.weights) if run.manifest.takes_images else "given embeddings"
+    return _settings_of_run(run)["weights"] if run.manifest.takes_images else "given embeddings"
+
+
+def _start(run: Run) -> str:
+    """`_outside_data` for a reader."""
+    weights, identity = run.manifest.config.weights, _outside_data(run)
+    if weights and identity != weights and re.fullmatch("[0-9a-f]+", identity):
+        return f"{_short(weights)} ({identity[:8]})"
+    return identity or "scratch"
 
 
 def _title(run: Run) -> str:
-    return f"{_data(run)}, from {_outside_data(run) or 'scratch'}"
+    return f"{_data(run)}, from {_start(run)}"
 
 
 def _data(run: Run) -> str:
@@ -214,9 +299,8 @@ def _data(run: Run) -> str:
 
 
 def _reason(run: Run, other: Run) -> str:
-    ours, theirs = (_outside_data(each) or "scratch" for each in (run, other))
-    if ours != theirs:
-        return f"these runs start from {ours}, and those from {theirs}"
+    if _outside_data(run) != _outside_data(other):
+        return f"these runs start from {_start(run)}, and those from {_start(other)}"
     if _data(run) != _data(other):
         return f"the data is different ({_data(run)}, not {_data(other)})"
     settings, others = (settings_of(each.manifest.config) for each in (run, other))

@@ -3,6 +3,7 @@
 import base64
 import dataclasses
 import logging
+import re
 import warnings
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -18,11 +19,13 @@ from al_jax.errors import UserError
 from al_jax.progress import progress_bar
 from al_jax.report import figures, latex, spreadsheets, tables
 from al_jax.report.comparison import Comparison
+from al_jax.report.figures import Rendered
 from al_jax.report.pictures import MOST_PICKS, Pictures, Sheet
 from al_jax.report.published import published
 from al_jax.report.tables import Table
 
 log = logging.getLogger(__name__)
+PAGE = "index.html"
 
 
 class Options(NamedTuple):
@@ -37,7 +40,7 @@ class Section:
 
     comparison: Comparison
     tables: dict[str, Table]
-    figures: dict[str, dict[str, bytes]] = dataclasses.field(default_factory=dict)
+    figures: dict[str, Rendered] = dataclasses.field(default_factory=dict)
     sheets: dict[str, list[Sheet]] = dataclasses.field(default_factory=dict)
     not_pictured: list[str] = dataclasses.field(default_factory=list)
 
@@ -49,12 +52,12 @@ class Section:
 def files(
     comparisons: list[Comparison], left_out: dict[str, str], options: Options
 ) -> dict[str, bytes]:
-    """By name, with the page first."""
+    """By name. The page lists them all, so that a later report knows which files are ours."""
     with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
         # The page and the CSV files show the names that matplotlib's font cannot.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         sections = [_section(each, options) for each in comparisons]
-    found = {"index.html": _page(sections, left_out), **spreadsheets.files(comparisons)}
+    found = spreadsheets.files(comparisons)
     found["tables.tex"] = "\n".join(
         [latex.PREAMBLE]
         + [
@@ -66,9 +69,19 @@ def files(
     ).encode(errors="replace")
     for number, section in enumerate(sections, 1):
         ending = f"_{number}" * (len(sections) > 1)
-        for name, formats in section.figures.items():
-            found |= {f"{name}{ending}.{suffix}": content for suffix, content in formats.items()}
-    return found
+        for name, figure in section.figures.items():
+            found |= {
+                f"{name}{ending}.{suffix}": content for suffix, content in figure.files.items()
+            }
+    return found | {PAGE: _page(sections, left_out, list(found))}
+
+
+def names_in(page: bytes) -> set[str] | None:
+    """The files of the report that has this page, or None if the page is not ours."""
+    if b'<meta name="generator" content="al_jax report">' not in page:
+        return None
+    listed = re.search(rb'<meta name="files" content="([\w. ]*)">', page)
+    return {PAGE, *listed[1].decode().split()} if listed else set()
 
 
 def _section(comparison: Comparison, options: Options) -> Section:
@@ -131,7 +144,7 @@ def _maps(features: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
     return maps
 
 
-def _page(sections: list[Section], left_out: dict[str, str]) -> bytes:
+def _page(sections: list[Section], left_out: dict[str, str], names: list[str]) -> bytes:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("al_jax.report"),
         autoescape=True,
@@ -139,6 +152,8 @@ def _page(sections: list[Section], left_out: dict[str, str]) -> bytes:
         lstrip_blocks=True,
     )
     templates.filters["base64"] = lambda content: base64.b64encode(content).decode()
+    # Within an error or an interval, a line must not break.
+    templates.filters["unbroken"] = lambda cell: re.sub(r" (?![±[])", "\N{NO-BREAK SPACE}", cell)
     page = templates.get_template("index.html")
-    text = page.render(sections=sections, left_out=left_out, most_picks=MOST_PICKS)
+    text = page.render(sections=sections, left_out=left_out, names=names, most_picks=MOST_PICKS)
     return text.encode(errors="replace")

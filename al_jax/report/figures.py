@@ -2,7 +2,7 @@
 
 import io
 import textwrap
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, NullLocator
+from PIL import Image, ImageOps
 
 from al_jax.report import statistics
 from al_jax.report.comparison import Comparison, Curve
@@ -28,24 +29,43 @@ STYLE: Any = {
 }
 COLOURS = matplotlib.color_sequences["tab10"]
 GREY = "#9ca3af"
-MARKERS = "osD^vPX"
-DASHES = ("-", "--", "-.", ":")
+# Their counts share no factor, so the first 55 curves can all be told apart without colour.
+MARKERS = "osD^vPX<>ph"
+DASHES = ("-", (0, (5, 2)), (0, (1, 1.5)), (0, (5, 1.5, 1, 1.5)), (0, (9, 2)))
 # More class names than this would run into each other.
 MOST_NAMED_CLASSES = 120
+DOTS_PER_INCH = 160
 
 
-def rendered(figure: Figure) -> dict[str, bytes]:
-    """By file suffix. With no date inside, the same runs give the same bytes."""
+class Rendered(NamedTuple):
+    files: dict[str, bytes]  # By suffix.
+    # The plot and any legend beside it, as PNG files, which a page can scale and place apart.
+    parts: list[bytes]
+
+
+def rendered(figure: Figure) -> Rendered:
+    """With no date inside, the same runs give the same bytes."""
     # Laid out once. Each save would otherwise draw the figure twice more to do so.
     FigureCanvasAgg(figure)
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)
     box = figure.get_tightbbox().padded(0.1)
-    figure.savefig(png := io.BytesIO(), format="png", dpi=160, bbox_inches=box)
+    figure.savefig(png := io.BytesIO(), format="png", dpi=DOTS_PER_INCH, bbox_inches=box)
     undated = {"CreationDate": None}
     figure.savefig(pdf := io.BytesIO(), format="pdf", metadata=undated, bbox_inches=box)
-    return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+    files = {"png": png.getvalue(), "pdf": pdf.getvalue()}
+    if not (legend := next((each for each in figure.legends if each.get_gid() == "beside"), None)):
+        return Rendered(files, [files["png"]])
+    edge = round((legend.get_window_extent().x0 / figure.dpi - box.x0) * DOTS_PER_INCH)
+    image = Image.open(png).convert("RGB")
+    halves = (0, 0, edge, image.height), (edge, 0, image.width, image.height)
+    return Rendered(files, [_trimmed(image.crop(half)) for half in halves])
+
+
+def _trimmed(image: Image.Image) -> bytes:
+    image.crop(ImageOps.invert(image).getbbox()).save(file := io.BytesIO(), "png")
+    return file.getvalue()
 
 
 def accuracy(comparison: Comparison, published: list[Published]) -> Figure | None:
@@ -60,7 +80,7 @@ def accuracy(comparison: Comparison, published: list[Published]) -> Figure | Non
         points = statistics.means(curve)
         if far in points:
             look: Any = _look(comparison, curve) | {"marker": ""}
-            axes.axhline(100 * points[far].value, label=f"{curve.name}, {far:,} labels", **look)
+            axes.axhline(100 * points[far].value, label=f"{curve.caption}, {far:,} labels", **look)
         else:
             _bars(axes, comparison, curve, points, [m.stderr or np.nan for m in points.values()])
     _stars(axes, comparison, published, far)
@@ -99,9 +119,9 @@ def pseudo_labels(comparison: Comparison) -> Figure | None:
             if not points:
                 continue
             look = _look(comparison, curve)
-            look["markersize"] = 3 * (len(points) < 30)
+            look["markevery"] = -(-len(points) // 12)
             values, errors = 100 * np.array([(m.value, m.stderr or 0) for m in points.values()]).T
-            axes.plot(list(points), values, label=curve.name, **look)
+            axes.plot(list(points), values, label=curve.caption, **look)
             band = values - errors, values + errors
             axes.fill_between(list(points), *band, color=look["color"], alpha=0.12, linewidth=0)
     for axes, name in zip(panels, ("rate", "accuracy"), strict=True):
@@ -115,13 +135,17 @@ def classes(comparison: Comparison) -> Figure | None:
     if not (curves := comparison.drawn):
         return None
     found = [statistics.class_means(curve, max(curve.rounds)) for curve in curves]
-    names = list(found[0])
-    values = np.array([[100 * each[name].value for name in names] for each in found])
+    names = list(dict.fromkeys(name for each in found for name in each))
+    values = np.array(
+        [[100 * each[n].value if n in each else np.nan for n in names] for each in found]
+    )
     width = min(0.45 * len(names), max(5, 0.11 * min(len(names), MOST_NAMED_CLASSES)))
-    figure = Figure((width, 0.3 * len(curves)))
+    figure = Figure((width, 0.42 * len(curves)))
     axes = figure.add_axes((0, 0, 1, 1))
     image = axes.imshow(values, "viridis", vmin=0, vmax=100, aspect="auto", interpolation="none")
-    axes.set_yticks(range(len(curves)), [f"{c.name} ({max(c.rounds):,})" for c in curves])
+    axes.set_yticks(
+        range(len(curves)), [textwrap.fill(f"{c.caption} ({max(c.rounds):,})", 40) for c in curves]
+    )
     named = names if len(names) <= MOST_NAMED_CLASSES else []
     upright = len(names) > 16 or max(map(len, names)) > 4
     axes.set_xticks(range(len(named)), map(_clipped, named), rotation=90 * upright)
@@ -147,11 +171,11 @@ def representations(
     figure = Figure((3.2 * columns, 3.2 * rows + 0.5), layout="constrained")
     for number, (title, points) in enumerate(maps.items(), 1):
         axes = figure.add_subplot(rows, columns, number)
-        for colour, label in zip(COLOURS, np.unique(labels), strict=False):
+        for colour, marker, label in zip(COLOURS, MARKERS, np.unique(labels), strict=False):
             # A legend passes over a name that starts with an underscore.
             name = f" {_clipped(names[label])}"
             x, y = points[labels == label].T
-            axes.scatter(x, y, s=4, color=colour, linewidths=0, label=name)
+            axes.scatter(x, y, s=6, color=colour, marker=marker, linewidths=0, label=name)
         axes.set_title("\n".join(textwrap.fill(line, 48) for line in title.split("\n")), size=8)
         axes.set(xticks=[], yticks=[])
         axes.spines[:].set(visible=True, color="#d1d5db")
@@ -161,23 +185,23 @@ def representations(
 
 
 def _panels(count: int) -> tuple[Figure, list[Axes]]:
-    figure = Figure((2 + 3 * count, 3.5), layout="constrained")
-    panels = list(figure.subplots(1, count, squeeze=False)[0])
+    figure = Figure((5, 1.3 + 2.2 * count), layout="constrained")
+    panels = list(figure.subplots(count, 1, squeeze=False)[:, 0])
     for axes in panels:
         axes.grid(axis="y")
     return figure, panels
 
 
 def _look(comparison: Comparison, curve: Curve) -> dict[str, Any]:
-    """The same in every figure. Dashes tell the method, and markers serve in black and white."""
+    """The same in every figure. Random queries, the baseline, are black and heavy."""
     number = comparison.drawn.index(curve)
-    methods = list(dict.fromkeys(other.settings["method"] for other in comparison.drawn))
+    is_baseline = curve.settings["strategy"] == "random"
     return {
-        "color": COLOURS[number % len(COLOURS)],
+        "color": "black" if is_baseline else COLOURS[number % len(COLOURS)],
         "marker": MARKERS[number % len(MARKERS)],
-        "linestyle": DASHES[methods.index(curve.settings["method"]) % len(DASHES)],
-        "linewidth": 1.3,
-        "markersize": 4,
+        "linestyle": DASHES[number % len(DASHES)],
+        "linewidth": 2.4 if is_baseline else 1.2,
+        "markersize": 6 if is_baseline else 5,
     }
 
 
@@ -189,10 +213,16 @@ def _bars(
     errors: list[float],
     **changes: Any,
 ) -> None:
+    """A point that lacks some of the curve's seeds is hollow."""
     values, look = [100 * m.value for m in points.values()], _look(comparison, curve) | changes
-    axes.plot(list(points), values, label=curve.name, **look)
     reach = 100 * np.array(errors)
     axes.errorbar(list(points), values, reach, fmt="none", ecolor=look["color"], capsize=2, lw=0.8)
+    axes.plot(list(points), values, label=curve.caption, **look)
+    partial = {x: 100 * m.value for x, m in points.items() if m.runs < len(curve.seeds)}
+    hollow: Any = look | {"linestyle": "none", "markerfacecolor": "white", "zorder": 3}
+    axes.plot(list(partial), list(partial.values()), **hollow)
+    if partial:
+        axes.plot([], [], label="Hollow: not every seed", **hollow | {"color": GREY, "marker": "o"})
 
 
 def _stands_alone(comparison: Comparison, labels: int) -> bool:
@@ -229,9 +259,12 @@ def _label_axis(axes: Axes, counts: list[int]) -> None:
 
 def _with_legend(figure: Figure) -> Figure:
     handles, labels = figure.axes[0].get_legend_handles_labels()
-    entries = dict(zip(labels, handles, strict=True))
-    names = [textwrap.fill(label, 64) for label in entries]
-    figure.legend(entries.values(), names, loc="center left", bbox_to_anchor=(1, 0.55))
+    # The notes on marks go below the curves' names.
+    pairs = sorted(zip(labels, handles, strict=True), key=lambda pair: pair[0].startswith("Hollow"))
+    entries = dict(pairs)
+    names = [textwrap.fill(label, 44) for label in entries]
+    place: Any = {"loc": "center left", "bbox_to_anchor": (1, 0.55), "handlelength": 4}
+    figure.legend(entries.values(), names, **place).set_gid("beside")
     return figure
 
 

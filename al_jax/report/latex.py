@@ -9,7 +9,7 @@ ESCAPES = str.maketrans(
     # At the start of a row, `\\` would take a bracket or a star for its argument.
     | {"[": "{[}", "*": "{*}", "\n": " ", "\r": " ", "–": "--", "−": "$-$"}
     | {character: f"${character}$" for character in "<>|"}
-    | {"±": r"$\pm$", "→": r"$\rightarrow$", "≤": r"$\leq$", "≈": r"$\approx$"}
+    | {"±": r"$\pm$", "→": r"$\rightarrow$", "≤": r"$\leq$", "≈": r"$\approx$", "†": r"$^\dagger$"}
 )
 
 

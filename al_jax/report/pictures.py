@@ -11,8 +11,8 @@ from al_jax import data
 from al_jax.data import image_files, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
+from al_jax.experiment.manifest import Manifest
 from al_jax.experiment.rounds import dataset_of, restore
-from al_jax.experiment.workdir import Manifest
 from al_jax.report.comparison import Curve
 from al_jax.report.runs import Run
 
@@ -38,7 +38,7 @@ class Pictures:
     """Of runs on one dataset. Creating one raises a UserError if the data is not to be had."""
 
     def __init__(self, curves: list[Curve], moved_to: str | None) -> None:
-        self._manifest = curves[0].runs[0].manifest
+        self._manifest = curves[0].example.manifest
         sources = [run.manifest.config.data.source for curve in curves for run in curve.runs]
         self._source, self._dataset = _first_found(self._manifest, [moved_to or "", *sources])
         labels, rng = self._dataset.pool_labels, np.random.default_rng(0)
@@ -56,6 +56,8 @@ class Pictures:
     def sheets(self, run: Run) -> list[Sheet]:
         if not run.manifest.takes_images:
             return []
+        if run.manifest.data_fingerprint != self._manifest.data_fingerprint:
+            raise UserError("It is on another split than the run that is pictured first.")
         dataset, found, sheets = self._dataset, set(), []
         for each in run.rounds:
             if strange := [id for id in each["selected"] if str(id) not in self._rows]:

@@ -4,12 +4,24 @@ import dataclasses
 import json
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from al_jax.errors import UserError
-from al_jax.experiment.workdir import Manifest, Workdir, find_workdirs
+from al_jax.experiment.manifest import Manifest
+from al_jax.experiment.plan import plan
+from al_jax.experiment.workdir import Workdir, find_workdirs
 
 Round = dict[str, Any]  # As in results.json.
+
+
+class Replicate(NamedTuple):
+    """What may differ between runs that are averaged."""
+
+    seed: int
+    split_seed: int
+
+    def __str__(self) -> str:
+        return f"{self.seed}/{self.split_seed}" if self.split_seed else str(self.seed)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,12 +33,16 @@ class Run:
     rounds: list[Round]
 
     @property
-    def seed(self) -> int:
-        return self.manifest.config.seed
+    def seed(self) -> Replicate:
+        return Replicate(self.manifest.config.seed, self.manifest.config.data.split_seed)
+
+    @property
+    def budgets(self) -> tuple[int, ...]:
+        return self.manifest.config.budgets
 
     @property
     def is_finished(self) -> bool:
-        return len(self.rounds) == len(self.manifest.config.budgets)
+        return len(self.rounds) == len(self.budgets)
 
 
 def collect(folders: Sequence[str]) -> tuple[list[Run], dict[str, str]]:
@@ -46,12 +62,13 @@ def collect(folders: Sequence[str]) -> tuple[list[Run], dict[str, str]]:
     for path in sorted(found):
         try:
             runs.append(_read(path.removeprefix(shared), found[path]))
-        except UserError as error:
+        except (UserError, OSError) as error:
             left_out[path.removeprefix(shared)] = str(error).replace(shared, "")
+    runs = _with_every_class(runs, left_out)
     if not runs:
         raise UserError(f"No run can be reported. {next(iter(left_out.values()))}")
 
-    kept: dict[tuple[str, int], Run] = {}
+    kept: dict[tuple[str, Replicate], Run] = {}
     for run in sorted(runs, key=lambda run: -len(run.rounds)):
         if (twin := kept.setdefault((run.recipe, run.seed), run)) is not run:
             left_out[run.name] = f"It has the recipe and seed of {twin.name}, which counts once."
@@ -65,22 +82,53 @@ def _read(name: str, workdir: Workdir) -> Run:
     if stored is None:
         raise UserError(f"{name} has results, but no run.json to say what they are of.")
     manifest = Manifest.from_json(stored)
-    return Run(name, workdir, manifest, manifest.summary()["recipe"], _rounds(workdir))
+    rounds = []
+    if workdir.results.exists():
+        try:
+            rounds = _checked(json.loads(workdir.results.read_bytes()), manifest)
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise UserError(f"{workdir.results} is damaged: {error}.") from None
+    return Run(name, workdir, manifest, manifest.summary()["recipe"], rounds)
 
 
-def _rounds(workdir: Workdir) -> list[Round]:
-    if not workdir.results.exists():
-        return []
-    try:
-        rounds = json.loads(workdir.results.read_bytes())["rounds"]
-        for each in rounds:
-            numbers = (
-                each[key] for key in ("round", "labels", "step", "accuracy", "median_accuracy")
-            )
-            if not isinstance(each["selected"], list):
-                raise TypeError("its picks are no list")
-            if not all(number >= 0 for number in (*numbers, *each["class_accuracy"].values())):
-                raise ValueError("it has a negative or undefined number")
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UserError(f"{workdir.results} is damaged: {error}.") from None
+def _checked(results: dict[str, Any], manifest: Manifest) -> list[Round]:
+    """The rounds, if they are this run's and hold what a report reads."""
+    config, rounds = manifest.config, results["rounds"]
+    # Budgets may have been appended since the results were written.
+    earlier = (
+        dataclasses.replace(
+            manifest, config=dataclasses.replace(config, budgets=config.budgets[:n])
+        )
+        for n in range(len(config.budgets), 0, -1)
+    )
+    if {name: results[name] for name in ("recipe", "seed")} not in (m.summary() for m in earlier):
+        raise ValueError("its recipe or seed is not that of run.json, so it is another run's")
+    planned = [(n, each.stages[-1].labels, each.end) for n, each in enumerate(plan(config))]
+    found = [(each["round"], each["labels"], each["step"]) for each in rounds]
+    if not isinstance(rounds, list) or found != planned[: len(rounds)]:
+        raise ValueError("its rounds are not those that run.json plans")
+    for each in rounds:
+        if not isinstance(each["selected"], list):
+            raise TypeError("its picks are no list")
+        if not (each["class_accuracy"] and each["class_accuracy"].keys() <= {*manifest.classes}):
+            raise ValueError("its classes are not those of run.json")
+        shares = [each["accuracy"], each["median_accuracy"], *each["class_accuracy"].values()]
+        # Runs made before 0.2.0 did not record pseudo-labels.
+        for step, rate, accuracy in each.get("pseudo_labels", ()):
+            shares += [step / each["step"], rate, accuracy or 0]
+        if not all(0 <= share <= 1 for share in shares):
+            raise ValueError("it has a figure that is no fraction from 0 to 1")
     return rounds
+
+
+def _with_every_class(runs: list[Run], left_out: dict[str, str]) -> list[Run]:
+    """Runs on one test set grade the same classes. Moves any that does not to `left_out`."""
+    tested: dict[str, set[str]] = {}
+    for run in runs:
+        for each in run.rounds:
+            tested.setdefault(run.manifest.data_fingerprint, set()).update(each["class_accuracy"])
+    for run in runs:
+        for each in run.rounds:
+            if missing := tested[run.manifest.data_fingerprint] - each["class_accuracy"].keys():
+                left_out[run.name] = f"Its results lack the class {min(missing)!r}."
+    return [run for run in runs if run.name not in left_out]

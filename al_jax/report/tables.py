@@ -1,5 +1,6 @@
 """The tables of a comparison, as text that the page and LaTeX both set."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,16 +21,42 @@ class Table(NamedTuple):
     rows: list[list[str]]
     text_columns: tuple[int, ...] = (0,)  # The others hold numbers.
 
+    def pieces(self, width: int) -> list["Table"]:
+        """The table cut so that each piece's numbers take about `width` characters across.
+
+        Each piece repeats the columns of text. A cell may break before its ± or [.
+        """
+        groups: list[list[int]] = [[]]
+        used = 0
+        for column, title in enumerate(self.header):
+            if column in self.text_columns:
+                continue
+            lines = [line for row in self.rows for line in re.split(" (?=[±[])", row[column])]
+            needed = 2 + max(map(len, [*lines, *title.split()]))
+            if used + needed > width and groups[-1]:
+                groups.append([])
+                used = 0
+            groups[-1].append(column)
+            used += needed
+        return [self._with_columns(sorted([*self.text_columns, *group])) for group in groups]
+
+    def _with_columns(self, columns: list[int]) -> "Table":
+        return self._replace(
+            header=[self.header[column] for column in columns],
+            rows=[[row[column] for column in columns] for row in self.rows],
+            text_columns=tuple(columns.index(column) for column in self.text_columns),
+        )
+
 
 def accuracy(comparison: Comparison) -> Table:
     counts, rows = comparison.label_counts, []
     for curve in comparison.drawn:
         found, seeds = statistics.means(curve), len(curve.seeds)
-        rows.append([curve.name, str(seeds), *(_percent(found.get(n), seeds) for n in counts)])
+        rows.append([curve.caption, str(seeds), *(_percent(found.get(n), seeds) for n in counts)])
     return Table(
         "Accuracy",
         "Test accuracy in percent of each round's last averaged weights: mean ± standard error "
-        "over seeds. (n) counts the seeds where not all have got so far.",
+        "over seeds. (n) counts the seeds where not all have got so far." + _test_error_note(rows),
         ["Method, start → strategy", "Seeds", *(f"{n:,} labels" for n in counts)],
         rows,
     )
@@ -38,8 +65,9 @@ def accuracy(comparison: Comparison) -> Table:
 def against_papers(figures: list[Published]) -> Table:
     rows = []
     for each in figures:
-        scores = each.curve.scores(each.labels, STATISTIC[each.paper]) if each.curve else {}
-        ours = statistics.mean(scores.values())
+        ours = each.curve and statistics.mean_of(
+            statistics.at(each.curve, each.labels, STATISTIC[each.paper])
+        )
         result = [_percent(ours, ours.runs), str(ours.runs)] if ours else ["not run", ""]
         departures = ", ".join(each.departures) or "none" if ours else ""
         rows.append([each.paper, each.row, f"{each.labels:,}", each.printed, *result, departures])
@@ -57,12 +85,14 @@ def against_random(comparison: Comparison) -> Table:
     for curve in comparison.drawn:
         if baseline := comparison.baseline(curve):
             found = map(statistics.differences(curve, baseline).get, counts)
-            rows.append([curve.name, baseline.name, *(_signed(m, len(curve.seeds)) for m in found)])
+            rows.append(
+                [curve.caption, baseline.caption, *(_signed(m, len(curve.seeds)) for m in found)]
+            )
     return Table(
         "Difference from random picks",
         "Points of accuracy, paired by seed, with Student's 95% interval. * marks an interval that "
         "excludes zero; none is corrected for the number of comparisons. The baseline differs only "
-        "in how it picks.",
+        "in how it picks." + _test_error_note(rows),
         ["Recipe", "Baseline", *(f"{n:,} labels" for n in counts)],
         rows,
         (0, 1),
@@ -73,25 +103,27 @@ def efficiency(comparison: Comparison, targets: Sequence[float]) -> Table:
     span, rows = statistics.shared_range(comparison.drawn), []
     targets = targets or _round_targets(comparison)
     for curve in comparison.drawn:
-        areas = statistics.areas(curve, *span) if span else {}
-        baseline = comparison.baseline(curve)
-        theirs = statistics.areas(baseline, *span) if span and baseline else {}
+        area = gain = None
+        if span:
+            area = statistics.mean_of(ours := statistics.areas(curve, *span))
+            if baseline := comparison.baseline(curve):
+                gain = statistics.difference(ours, statistics.areas(baseline, *span))
         rows.append(
             [
-                curve.name,
-                _percent(statistics.mean(areas.values()), len(curve.seeds)),
-                _signed(statistics.difference(areas, theirs), len(curve.seeds)),
+                curve.caption,
+                _percent(area, len(curve.seeds)),
+                _signed(gain, len(curve.seeds)),
                 *(_needed(curve, target) for target in targets),
             ]
         )
-    area = (
+    meaning = (
         f"The area under the curve is the mean accuracy from {span[0]:,} to {span[1]:,} labels."
         if span
         else "The curves share no range of label counts, and so have no area under the curve."
     )
     return Table(
         "Label efficiency",
-        f"{area} The labels needed are interpolated on the mean curve.",
+        f"{meaning} The labels needed are interpolated on the mean curve." + _test_error_note(rows),
         ["Recipe", "Area", "Less random's", *(f"Labels for {100 * t:g}%" for t in targets)],
         rows,
     )
@@ -106,16 +138,26 @@ def recipes(comparison: Comparison) -> Table:
             rows.append([curve.name, runs[0].recipe, seeds, unusual or NOTHING])
     return Table(
         "Recipes",
-        "Runs of one recipe differ only in their seed. The last column has every further setting "
-        "in which it differs from the commonest here.",
+        "Runs of one recipe differ only in their seed; 0/2 is seed 0 on split 2. The last column "
+        "has every further setting in which it differs from the commonest here.",
         ["Name", "Recipe", "Seeds", "Settings"],
         rows,
         (0, 1, 2, 3),
     )
 
 
+def _mark(found: Mean) -> str:
+    return "†" if found.test_error else ""
+
+
+def _test_error_note(rows: list[list[str]]) -> str:
+    if not any("†" in cell for row in rows for cell in row[1:]):
+        return ""
+    return " † Seeds change little here, so this also counts the test set's sampling error."
+
+
 def _progress(run: Run) -> str:
-    done = f"{len(run.rounds)} of {len(run.manifest.config.budgets)} rounds"
+    done = f"{len(run.rounds)} of {len(run.budgets)} rounds"
     return str(run.seed) if run.is_finished else f"{run.seed} (unfinished: {done})"
 
 
@@ -141,7 +183,7 @@ def _needed(curve: Curve, target: float) -> str:
 def _percent(found: Mean | None, seeds: int) -> str:
     if found is None:
         return NOTHING
-    error = "" if found.stderr is None else f" ± {100 * found.stderr:.2f}"
+    error = "" if found.stderr is None else f" ± {100 * found.stderr:.2f}{_mark(found)}"
     return f"{100 * found.value:.2f}{error}" + f" ({found.runs})" * (found.runs < seeds)
 
 
@@ -151,5 +193,7 @@ def _signed(found: Mean | None, seeds: int) -> str:
     text = f"{100 * found.value:+.2f}"
     if found.interval:
         low, high = found.interval
-        text += f" [{100 * low:+.2f}, {100 * high:+.2f}]" + "*" * (low > 0 or high < 0)
+        text += (
+            f" [{100 * low:+.2f}, {100 * high:+.2f}]" + "*" * (low > 0 or high < 0) + _mark(found)
+        )
     return text.replace("-", "−") + f" ({found.runs})" * (found.runs < seeds)

@@ -55,7 +55,7 @@ def select(
       embeddings: [N, D]. May be None if the strategy reads only the other arrays.
       budget: How many rows to pick.
       strategy: A name in `STRATEGIES`, or `module:name`.
-      labelled: The indices of the rows that have a label.
+      labelled: The indices of the rows that have a label, or a mask [N] of booleans or 0s and 1s.
       probabilities: [N, C] class probabilities, for the strategies that need them.
       variances: [N, C] prediction variances under augmentation, or their sums [N].
       temperature: T in Eq. 2 of Buchert et al.; 0.5 is k-means++ and 0 is farthest-first.
@@ -105,11 +105,16 @@ def _pool_size(arrays: dict[str, np.ndarray]) -> int:
 
 
 def _labelled_mask(labelled: ArrayLike | None, size: int) -> np.ndarray:
-    mask = np.zeros(size, bool)
     rows = np.asarray(() if labelled is None else labelled)
+    # Three or more indices cannot all be 0 or 1 without repeating.
+    if rows.dtype == bool or (rows.size > 2 and np.isin(rows, (0, 1)).all()):
+        if rows.shape != (size,):
+            raise UserError(f"As a mask, `labelled` must have shape ({size},), not {rows.shape}.")
+        return rows.astype(bool)
+    mask = np.zeros(size, bool)
     if rows.size:
         if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= size:
-            raise UserError(f"`labelled` must be a list of row indices from 0 to {size - 1}.")
+            raise UserError(f"`labelled` must be a mask, or row indices from 0 to {size - 1}.")
         mask[rows] = True
     return mask
 

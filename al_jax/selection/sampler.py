@@ -21,6 +21,8 @@ PROPOSALS = 128
 MOST_PENDING, UPDATE = 1024, 64
 # ‖a‖² − 2a·b + ‖b‖² is rounding noise below this share of ‖a‖² + ‖b‖².
 NOISE = 1e-6
+# The squares of rows that differ in size by this factor still fit in float32 together.
+WIDEST_RANGE = 1e12
 
 
 class Points(NamedTuple):
@@ -90,11 +92,18 @@ def _prepare(factors: Sequence[np.ndarray]) -> Points:
         squares = np.einsum("nd,nd->n", factor, factor)
         # The law ignores scale, and squares of tiny or huge values would leave float32's range.
         if not 1e-8 < squares.max() < 1e8:
-            factor = factor / max(factor.max(), -factor.min(), 1e-37)
+            factor = _scaled(factor)
             squares = np.einsum("nd,nd->n", factor, factor)
         kept.append(jax.device_put(factor))
         squared_norms = squared_norms * squares
     return Points(tuple(kept), jnp.asarray(squared_norms))
+
+
+def _scaled(factor: np.ndarray) -> np.ndarray:
+    """With values of at most 1. A wild row is shortened first, or the others would all be zero."""
+    sizes = np.abs(factor).max(axis=1).astype(np.float64)
+    largest = min(sizes.max(), WIDEST_RANGE * np.median(sizes) or np.inf)
+    return factor / np.maximum(sizes, max(largest, 1e-37)).astype(np.float32)[:, None]
 
 
 def _squared_distances(a: Points, b: Points) -> jax.Array:

@@ -1,6 +1,6 @@
 // Chooses the view, and keeps the header and the start-up screen in step with the server.
 
-import { $, ask, count, setState, state, toast } from "./common.js";
+import { $, count, refreshState, showError, state } from "./common.js";
 import * as label from "./label.js";
 import * as progress from "./progress.js";
 import * as review from "./review.js";
@@ -13,13 +13,14 @@ function route() {
   const wanted = location.hash.slice(1);
   const name = !state.ready ? "starting" : Object.hasOwn(VIEWS, wanted) ? wanted : "label";
   if (name === shown) return;
+  VIEWS[shown]?.close?.();
   shown = name;
   for (const main of document.querySelectorAll("main")) main.hidden = main.id !== name;
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   }
   document.activeElement.blur();
-  VIEWS[name]?.open().catch((error) => toast(error.message, true));
+  VIEWS[name]?.open().catch(showError);
 }
 
 function timeLeft(stage, done, total) {
@@ -35,7 +36,7 @@ function showProblem(text) {
 }
 
 addEventListener("state", () => {
-  document.title = `al_jax · ${state.data.split("/").at(-1)}`;
+  document.title = `al_jax · ${state.data}`;
   $("tally").textContent = state.ready ? `${count(state.labelled)} of ${count(state.images)} labelled` : "";
   $("activity").textContent = !state.ready || state.error ? "" : state.learning ? "Learning" : "Up to date";
   $("activity").className = state.learning ? "busy" : "";
@@ -49,16 +50,16 @@ addEventListener("state", () => {
 addEventListener("hashchange", route);
 
 addEventListener("keydown", (event) => {
-  if (!state.ready || event.target.matches("input")) return;
+  if (!state.ready || document.querySelector("dialog[open]") || event.defaultPrevented) return;
   const names = Object.keys(VIEWS);
   const step = { "[": names.length - 1, "]": 1 }[event.key];
-  if (step) location.hash = names[(names.indexOf(shown) + step) % names.length];
+  if (step && !event.target.matches("input")) location.hash = names[(names.indexOf(shown) + step) % names.length];
   else VIEWS[shown].press?.(event);
 });
 
 async function poll() {
   try {
-    setState(await ask("state"));
+    await refreshState();
     showProblem(state.error);
   } catch (error) {
     showProblem(error.message);

@@ -1,19 +1,24 @@
 // The progress view: the audit's verdict, class counts, a map and the predictions.
 
-import { $, ask, className, colour, count, element, exclusively, percent, request, state, thumbnail, toast } from "./common.js";
+import { $, ask, className, colour, count, element, percent, quiet, request, showError, state, thumbnail } from "./common.js";
 import { enter } from "./label.js";
 
 const MARGIN = 12;
 const canvas = $("map");
+// The server waits for the model to catch up with the labels.
+const DOWNLOAD_PATIENCE_MS = 120_000;
 let points = [];
+let isDownloading = false;
 
 export async function open() {
   const overview = await ask("overview");
   showAccuracy(overview.accuracy);
   showCounts(new Map(overview.predicted), new Map(Object.entries(overview.accuracy.recall)));
-  $("notices").hidden = !state.notices.length;
-  $("notices").replaceChildren(...state.notices.map((text) => element("p", {}, text)));
-  $("download").disabled = !overview.predicted.length;
+  const skipped = overview.skipped.length && [`Skipped ${count(overview.skipped.length)} unreadable image(s):`, ...overview.skipped].join("\n");
+  const notices = [...state.notices, skipped].filter(Boolean);
+  $("notices").hidden = !notices.length;
+  $("notices").replaceChildren(...notices.map((text) => element("p", {}, text)));
+  $("download").disabled = isDownloading || !overview.predicted.length;
   points = overview.map.map(([x, y, id, label, isGiven]) => ({ x, y, id, label, isGiven }));
   $("legend").textContent = points.length
     ? "Similar images lie close together. Rings are your labels, and dots are predictions. Click to label images like one."
@@ -44,10 +49,9 @@ function showCounts(predicted, recall) {
   const rows = state.classes.map(({ name, count: labels }) => {
     const bar = element("i", { className: "bar" });
     Object.assign(bar.style, { width: `${(100 * (predicted.get(name) ?? 0)) / most}%`, background: colour(name) });
-    const { value, interval } = recall.get(name) ?? {};
-    const range = element("span", { className: "quiet" }, interval ? ` ${interval.map(percent).join("–")}` : "not measured");
-    const shares = cell(interval && percent(value), range);
-    return element("tr", {}, cell(className(name)), cell(count(labels)), cell(count(predicted.get(name) ?? 0)), cell(bar), shares);
+    const { value, interval, images } = recall.get(name) ?? {};
+    const shares = interval ? cell(`${percent(value)} of ${count(images)} `, quiet(`(${interval.map(percent).join("–")})`)) : cell(quiet("not measured"));
+    return element("tr", {}, cell(className(name)), cell(count(labels)), cell(count(predicted.get(name) ?? 0), bar), shares);
   });
   $("counts").replaceChildren(...rows);
 }
@@ -91,11 +95,19 @@ canvas.onpointermove = (event) => {
 canvas.onpointerleave = () => ($("peek").hidden = true);
 canvas.onclick = (event) => pointAt(event) && enter({ like: pointAt(event).id });
 $("measure").onclick = () => enter({ audit: true });
-$("download").onclick = () =>
-  exclusively(async () => {
-    const href = URL.createObjectURL(await (await request("predictions.csv")).blob());
-    element("a", { href, download: "predictions.csv" }).click();
-  });
+$("download").onclick = async () => {
+  const caption = $("download").textContent;
+  isDownloading = true;
+  Object.assign($("download"), { disabled: true, textContent: "Waiting for the model…" });
+  try {
+    const response = await request("predictions.csv", undefined, DOWNLOAD_PATIENCE_MS);
+    element("a", { href: URL.createObjectURL(await response.blob()), download: "predictions.csv" }).click();
+  } catch (error) {
+    showError(error);
+  }
+  isDownloading = false;
+  Object.assign($("download"), { disabled: false, textContent: caption });
+};
 
 addEventListener("resize", draw);
-addEventListener("state", () => $("progress").hidden || open().catch((error) => toast(error.message, true)));
+addEventListener("state", () => $("progress").hidden || open().catch(showError));

@@ -1,47 +1,82 @@
 // The review view: every answer by class, the disputed ones first.
 
-import { $, SKIP, ask, className, count, element, exclusively, setState, state, thumbnail, toast } from "./common.js";
-import { enter, history, undo } from "./label.js";
+import { $, SKIP, ask, className, count, element, exclusively, isUndoKey, onFirstClick, quiet, refreshState, showError, state, thumbnail } from "./common.js";
+import { enter } from "./label.js";
+import { undoLast } from "./undo.js";
 
 const SHOWN = 60;
+const DISPUTED = Symbol();
+// By section: how many tiles "Show more" has opened.
+const lengths = new Map();
+// Where the person was: the focused button's name, and how far they had scrolled.
+let place = { focused: "", top: 0 };
 let renaming;
+let drawn;
 
 export async function open() {
   const cards = await ask("review");
+  // Redrawing would take a tile from under a click.
+  if (drawn !== (drawn = JSON.stringify([cards, state.classes]))) draw(cards);
+  returnToPlace();
+}
+
+function draw(cards) {
   const byClass = Map.groupBy(cards, (card) => card.label);
   const disputed = cards.filter((card) => card.guess);
   const sections = [...state.classes.map(({ name }) => name), SKIP]
     .filter((name) => byClass.has(name))
-    .map((name) => section(className(name), byClass.get(name), name !== SKIP && renameButton(name)));
+    .map((name) => section(name, className(name), byClass.get(name), name === SKIP ? [] : classButtons(name)));
   if (disputed.length) {
-    const note = element("span", { className: "quiet" }, "Your other labels point to another class. Click an image to correct it.");
-    sections.unshift(section("Worth a second look", disputed, note, true));
+    const note = quiet("Your other labels point to another class. Click an image to correct or confirm it.");
+    sections.unshift(section(DISPUTED, "Worth a second look", disputed, [note]));
   }
   const empty = element("p", { className: "quiet" }, "Your labels will appear here.");
-  redraw(sections.length ? sections : [empty]);
+  $("answers").replaceChildren(...(sections.length ? sections : [empty]));
 }
 
-// The focus may have moved here while the answers were on their way.
-function redraw(children) {
-  const { name } = document.activeElement;
-  $("review").replaceChildren(...children);
-  if (name) [...$("review").querySelectorAll("button")].find((button) => button.name === name)?.focus();
+function returnToPlace() {
+  if ($("review").hidden || $("renaming").open) return;
+  $("answers").scrollTop = place.top;
+  if (document.activeElement !== document.body) return;
+  buttons().find(({ name }) => name && name === place.focused)?.focus({ preventScroll: true });
 }
 
-export function press({ key, ctrlKey, metaKey }) {
-  if (key === "ArrowLeft" || (key === "z" && (ctrlKey || metaKey))) undo(open);
+const buttons = () => [...$("answers").querySelectorAll("button:not([hidden])")];
+
+$("answers").addEventListener("focusin", ({ target }) => (place.focused = target.name));
+$("answers").addEventListener("scroll", () => $("review").hidden || (place.top = $("answers").scrollTop));
+
+const undo = () =>
+  exclusively(async () => {
+    await undoLast();
+    await open();
+  });
+$("review-undo").onclick = onFirstClick(undo);
+
+export function press(event) {
+  const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+  if (isUndoKey(event)) event.repeat || undo();
+  else if (step && !event.altKey && !event.metaKey) {
+    const all = buttons();
+    all[Math.max(0, all.indexOf(document.activeElement) + step)]?.focus();
+  } else return;
+  event.preventDefault();
 }
 
-function section(title, cards, extra, withLabels = false) {
-  const tiles = (some) => some.map((card) => tile(card, withLabels));
-  const grid = element("div", { className: "grid" }, ...tiles(cards.slice(0, SHOWN)));
+function section(key, title, cards, extras) {
+  const grid = element("div", { className: "grid" });
   const more = element("button", {}, "Show more");
-  more.onclick = () => {
-    grid.append(...tiles(cards.slice(grid.children.length, grid.children.length + 4 * SHOWN)));
+  const fill = () => {
+    const added = cards.slice(grid.children.length, lengths.get(key) ?? SHOWN);
+    grid.append(...added.map((card) => tile(card, key === DISPUTED)));
     more.hidden = grid.children.length === cards.length;
   };
-  const heading = element("h2", {}, title, element("span", { className: "quiet" }, count(cards.length)), extra);
-  return element("section", { className: "panel" }, heading, grid, cards.length > SHOWN && more);
+  more.onclick = () => {
+    lengths.set(key, grid.children.length + 4 * SHOWN);
+    fill();
+  };
+  fill();
+  return element("section", { className: "panel" }, element("h2", {}, title, quiet(count(cards.length)), ...extras), grid, more);
 }
 
 function tile(card, withLabel) {
@@ -59,7 +94,7 @@ function tile(card, withLabel) {
   );
 }
 
-function renameButton(name) {
+function classButtons(name) {
   const onclick = () => {
     renaming = name;
     $("names").replaceChildren(...state.classes.map((each) => element("option", { value: each.name })));
@@ -68,7 +103,11 @@ function renameButton(name) {
     $("renaming").showModal();
     $("new-name").select();
   };
-  return element("button", { name: `rename ${name}`, onclick }, "Rename or merge");
+  const hasLabels = state.classes.find((each) => each.name === name).count > 0;
+  return [
+    hasLabels && element("button", { name: `more ${name}`, onclick: () => enter({ more: name }) }, "Find more"),
+    element("button", { name: `rename ${name}`, onclick }, "Rename or merge"),
+  ];
 }
 
 function explain() {
@@ -76,27 +115,27 @@ function explain() {
   const other = state.classes.find(({ name }) => name !== renaming && name.toLowerCase() === typed);
   $("confirm").textContent = other ? "Merge" : "Rename";
   $("effect").textContent = other
-    ? `Every “${renaming}” becomes “${other.name}”. Ctrl-Z undoes it.`
+    ? `Every “${renaming}” becomes “${other.name}”. This can be undone.`
     : "To merge two classes, give this one the other’s name.";
 }
 
 $("new-name").oninput = explain;
 $("new-name").onkeydown = (event) => {
-  if (event.key !== "Enter" || event.isComposing) return;
+  if (event.key !== "Enter" || event.isComposing || event.keyCode === 229) return;
   event.preventDefault();
   $("confirm").click();
 };
 $("cancel").onclick = () => $("renaming").close();
 $("confirm").onclick = () =>
   exclusively(async () => {
-    history.push(await ask("rename", { old: renaming, new: $("new-name").value }));
+    await ask("rename", { old: renaming, new: $("new-name").value });
     $("renaming").close();
-    setState(await ask("state"));
+    await refreshState();
     await open();
   });
 
 addEventListener("state", () => {
-  // Redrawing would move the images under whoever is working here.
-  const isIdle = !$("review").hidden && !$("review").contains(document.activeElement) && !$("renaming").open;
-  if (isIdle && !state.learning) open().catch((error) => toast(error.message, true));
+  $("review-undo").disabled = !state.undo;
+  $("review-undo").textContent = state.undo ? `Undo ${state.undo.text}` : "Nothing to undo";
+  if (!$("review").hidden) open().catch(showError);
 });

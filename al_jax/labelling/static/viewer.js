@@ -1,33 +1,35 @@
 // The large image, with zoom and pan.
 
-import { $, element, imageAddress } from "./common.js";
+import { $, PATIENCE_MS, element, imageAddress } from "./common.js";
 
 const frame = $("frame");
 const loaded = new Map();
 let image = null;
 let view = { scale: 1, x: 0, y: 0 };
 
-// Fetches and decodes an image ahead of its turn.
+// Fetches and decodes an image ahead of its turn. It gives null for one that cannot be shown.
 export function preload(id) {
   if (!loaded.has(id)) {
     const made = element("img", { src: imageAddress(id, "screen"), alt: id, draggable: false });
-    const whenReady = () => made;
-    loaded.set(id, made.decode().then(whenReady, whenReady));
+    const timeUp = new Promise((_, reject) => setTimeout(reject, PATIENCE_MS));
+    const decoded = Promise.race([made.decode(), timeUp]).then(() => made);
+    loaded.set(id, decoded.catch(() => loaded.delete(id) && null));
     if (loaded.size > 12) loaded.delete(loaded.keys().next().value);
   }
   return loaded.get(id);
 }
 
+// Returns whether there is an image to see.
 export async function display(id) {
   const next = id === undefined ? null : await preload(id);
   image?.remove();
   image = next;
-  $("finished").hidden = Boolean(image);
-  if (!image) return;
+  if (!image) return false;
   // A tiny image is easier to recognise when it is not blown up all the way.
   image.style.maxWidth = image.style.maxHeight = `${Math.max(384, 4 * image.naturalWidth)}px`;
   frame.append(image);
   move({ scale: 1 });
+  return true;
 }
 
 // Zooms about a point, which is given from the frame's centre.
