@@ -173,7 +173,6 @@ def test_a_work_directory_of_format_1_goes_on_under_its_old_recipe_name(tmp_path
     kept = ("config", "data_fingerprint", "classes", "pixel_format", "planned_steps")
     stored = {name: stored[name] for name in kept}
     del stored["pixel_format"]["deep_colour"]
-    stored["config"]["mixmatch.ramp_steps"] = 2000
     later = ("graph.", "backbone_rate", "balance.")
     config = {k: v for k, v in stored["config"].items() if not any(word in k for word in later)}
     (tmp_path / "w/run.json").write_text(json.dumps(stored | {"format": 1, "config": config}))
