@@ -10,11 +10,15 @@ setup(
     long_description_content_type="text/markdown",
     python_requires=">=3.11",
     # configs/ stays at the top of the checkout and installs as al_jax.configs.
-    packages=[*find_packages(include=["al_jax", "al_jax.*"]), "al_jax.configs"],
+    packages=[
+        *find_packages(include=["al_jax", "al_jax.*"]),
+        "al_jax.configs",
+        "al_jax.configs.papers",
+    ],
     package_dir={"al_jax.configs": "configs"},
     package_data={
         "al_jax": ["py.typed"],
-        "al_jax.labelling": ["static/*"],
+        "al_jax.web": ["static/*"],
         "al_jax.report": ["templates/*"],
     },
     install_requires=[
@@ -34,7 +38,7 @@ setup(
         "orbax-checkpoint>=0.12",
         "pillow>=11.3",
         "safetensors>=0.5",
-        "scikit-learn>=1.5",
+        "scikit-learn>=1.6",
         "scipy>=1.13",
         "tensorboardX>=2.6.4",
         "tensorflow-datasets>=4.9.9",
@@ -63,5 +67,5 @@ setup(
             "ruff",
         ],
     },
-    entry_points={"console_scripts": ["al_jax = al_jax.main:run"]},
+    entry_points={"console_scripts": ["al_jax = al_jax.cli.main:run"]},
 )

@@ -1,3 +1,3 @@
-from al_jax.main import run
+from al_jax.cli.main import run
 
 run()

@@ -22,13 +22,10 @@ from al_jax.data.decoded import Decoded
 from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.files import write_atomically, write_json
-from al_jax.learners.head import Head
-from al_jax.learners.inference import Scorer
-from al_jax.models import build_network
+from al_jax.learners import learner_type
+from al_jax.learners.base import Predictor
 from al_jax.models.encoder import Encoder
-from al_jax.objectives import heads, phases
-from al_jax.progress import progress_bar
+from al_jax.utils.files import output_folder, write_atomically, write_json
 
 FORMAT = 1
 ABOUT, WEIGHTS = "classifier.json", "weights.safetensors"
@@ -68,30 +65,29 @@ class Classifier:
     def probabilities(self, inputs: Any) -> np.ndarray:
         """[N, C], with a column for each of `classes`."""
         items = _as_items([inputs] if self._is_one_grey_image(inputs) else inputs)
-        found = [np.empty((0, len(self.classes)), np.float32)]
+        blocks = [np.empty((0, len(self.classes)), np.float32)]
         for first in range(0, len(items), CHUNK):
             batch = self._prepared(items, range(first, min(first + CHUNK, len(items))))
-            found.append(self.score(Images(batch, np.arange(len(batch)))))
-        return np.concatenate(found)
+            blocks.append(self.score(Images.of(batch)))
+        return np.concatenate(blocks)
 
     def classify(self, items: Catalogue) -> tuple[Decoded, np.ndarray]:
         """The readable ones of the `items`, through the caches, and their probabilities."""
         if not items.source.is_embedded:
             self._require_images()
-        found = data.prepare(items, self.pixel_format, self._encoder)
-        return found, self.score(found.images)
+        files = data.prepare(items, self.pixel_format, self._encoder)
+        return files, self.score(files.images)
 
     def score(self, images: Images) -> np.ndarray:
         """The probabilities of decoded images, or for a frozen network of their embeddings."""
-        if self.config.is_frozen:
-            return Head(**self.weights["head"]).probabilities(images)
-        return self._through_network(images, "probabilities")
+        return self._predictor.probabilities(images)
 
     def features(self, images: Images) -> np.ndarray:
         """What the last layer reads. Over a frozen network, that is the embeddings as they are."""
-        return images[:] if self.config.is_frozen else self._through_network(images, "embeddings")
+        return self._predictor.features(images)
 
     def save(self, folder: Path) -> None:
+        """Writes what `load` reads."""
         weights = dict(self.weights)
         if self._encoder and self.takes_images:
             weights["encoder"] = self._encoder.variables
@@ -113,25 +109,19 @@ class Classifier:
 
     @functools.cached_property
     def _encoder(self) -> Encoder | None:
-        return Encoder(self.config, self.weights.get("encoder")) if self.config.is_frozen else None
+        return learner_type(self.config).encoder(self.config, self.weights.get("encoder"))
 
     @functools.cached_property
-    def _scorer(self) -> tuple[Scorer, Any]:
-        config, devices = self.config, self.devices
-        network = build_network(config, heads(phases(config, len(self.classes), devices)), devices)
-        return Scorer(network, config, devices), devices.replicate(self.weights)
-
-    def _through_network(self, images: Images, output: str) -> np.ndarray:
-        scorer, weights = self._scorer
-        with progress_bar("Classifying", len(images), "image", delay=2) as bar:
-            return scorer.score(weights, images, frozenset({output}), 0, bar.update, True)[output]
+    def _predictor(self) -> Predictor:
+        config, classes = self.config, len(self.classes)
+        return learner_type(config).predictor(config, classes, self.weights, self.devices)
 
     def _is_one_grey_image(self, inputs: Any) -> bool:
         """Whether `inputs` is pixels [H, W], and not embeddings [N, D], though W may equal D."""
         if not self.takes_images or len(getattr(inputs, "shape", ())) != 2:
             return False
         values = np.asarray(inputs)
-        if not self.config.is_frozen or values.dtype.kind != "f":
+        if not self._encoder or values.dtype.kind != "f":
             return True
         if min(values.shape) < SMALLEST_SIDE or values.min() < 0:
             return False
@@ -164,6 +154,14 @@ class Classifier:
             raise UserError(
                 "This classifier learnt from embeddings, so it takes only those, as [N, D]."
             )
+
+
+def export_folder(out: str | os.PathLike) -> Path:
+    """Refuses a folder in which an export would overwrite someone else's weights."""
+    folder = output_folder(out)
+    if (folder / WEIGHTS).exists() and not (folder / ABOUT).exists():
+        raise UserError(f"{folder} holds weights that are not ours. Choose another --out.")
+    return folder
 
 
 def load(exported: str | os.PathLike) -> Classifier:

@@ -1,15 +1,21 @@
 """Every setting of a recipe. docs/settings.md explains each one.
 
 A setting left at None is derived after the overrides, from the method or the length of training.
+Its annotation is the type that it has then.
 """
 
+import copy
 import dataclasses
 import math
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from al_jax.errors import UserError, unknown
+
+# What the names of plug-ins' own settings start with.
+OPTIONS = "options."
 
 
 def number(default: Any, low: float, high: float = math.inf, *, inclusive: bool = True) -> Any:
@@ -19,6 +25,10 @@ def number(default: Any, low: float, high: float = math.inf, *, inclusive: bool 
 
 def positive(default: Any, below: float = math.inf) -> Any:
     return number(default, 0, below, inclusive=False)
+
+
+def derived() -> Any:
+    return field(default=None)
 
 
 def choice(default: str | None, *choices: str) -> Any:
@@ -39,10 +49,10 @@ class Data:
 
 @dataclass(slots=True)
 class Optimizer:
-    name: str | None = choice(None, "adam", "sgd")
-    learning_rate: float | None = positive(None)
-    weight_decay: float | None = number(None, 0, 1)
-    schedule: str | None = choice(None, "constant", "cosine", "partial_cosine", "stairs")
+    name: str = choice(None, "adam", "sgd")
+    learning_rate: float = positive(None)
+    weight_decay: float = number(None, 0, 1)
+    schedule: str = choice(None, "constant", "cosine", "partial_cosine", "stairs")
     backbone_rate: float = number(1.0, 0, 1)
 
 
@@ -68,7 +78,7 @@ class Views:
 @dataclass(slots=True)
 class MixMatch:
     unlabelled_weight: float = number(75.0, 0)
-    ramp_steps: int | None = number(None, 1)
+    ramp_steps: int = number(None, 1)
     views: int = number(2, 1)
     temperature: float = positive(0.5)
     alpha: float = positive(0.75)
@@ -86,15 +96,15 @@ class FixMatch:
 class Balance:
     """For labels that are few and uneven. A project turns both on, and an experiment neither."""
 
-    batches: bool | None = None
-    alignment: float | None = number(None, 0, 1)
+    batches: bool = derived()
+    alignment: float = number(None, 0, 1)
 
 
 @dataclass(slots=True)
 class Contrast:
     warmup: float = number(0.75, 0, 0.99)
-    warmup_weight: float | None = number(None, 0)
-    weight: float | None = number(None, 0)
+    warmup_weight: float = number(None, 0)
+    weight: float = number(None, 0)
     loss: str = choice("activematch", "activematch", "supcon")
     temperature: float = positive(0.07)
     views: Views = field(default_factory=Views)
@@ -127,6 +137,8 @@ class Graph:
 
 @dataclass(slots=True)
 class Config:
+    """A recipe. Change its fields directly, or by dotted name with `update`."""
+
     seed: int = number(0, 0, 2**31 - 1)
     method: str = "mixmatch"
     initial: str = "kmeans++"
@@ -134,7 +146,7 @@ class Config:
     budgets: tuple[int, ...] = number((20, 20, 20), 1)
     steps: int = number(2000, 1)
     finetune_steps: int = number(1000, 1)
-    query_every: int | None = number(None, 0)
+    query_every: int = number(None, 0)
     temperature: float = number(0.5, 0)
     augmentations: int = number(10, 1)
 
@@ -144,9 +156,9 @@ class Config:
     pixel_std: tuple[float, ...] = positive((0.5,))
     precision: str = choice("auto", "auto", "float32", "bfloat16")
     batch_size: int = number(64, 1)
-    unlabelled_ratio: int | None = number(None, 1)
-    ema_decay: float | None = number(None, 0, 0.99999)
-    norm_momentum: float | None = number(None, 0, 0.99999)
+    unlabelled_ratio: int = number(None, 1)
+    ema_decay: float = number(None, 0, 0.99999)
+    norm_momentum: float = number(None, 0, 0.99999)
     eval_every: int = number(1024, 1)
     eval_window: int = number(20, 1)
 
@@ -159,45 +171,73 @@ class Config:
     contrast: Contrast = field(default_factory=Contrast)
     pretrain: Pretrain = field(default_factory=Pretrain)
     graph: Graph = field(default_factory=Graph)
-
-    @property
-    def is_frozen(self) -> bool:
-        """Whether the learner works on pretrained embeddings, and trains no network."""
-        return self.method == "graph"
+    options: dict[str, Any] = field(default_factory=dict)  # For plug-ins, which declare them.
 
 
 def settings(section: Any, prefix: str = "") -> Iterator[tuple[str, Any, dataclasses.Field]]:
-    """The dotted name, value and declaration of every setting in `section`."""
+    """The dotted name, value and declaration of every setting in `section`, but the options."""
     for declared in dataclasses.fields(section):
         value = getattr(section, declared.name)
         if dataclasses.is_dataclass(value):
             yield from settings(value, f"{prefix}{declared.name}.")
-        else:
+        elif declared.name != "options":
             yield prefix + declared.name, value, declared
 
 
-def flatten(section: Any) -> dict[str, Any]:
-    return {name: value for name, value, _ in settings(section)}
+def flatten(config: Config) -> dict[str, Any]:
+    """The value of every setting and option, by its dotted name."""
+    options = {OPTIONS + name: value for name, value in sorted(config.options.items())}
+    return {name: value for name, value, _ in settings(config)} | options
 
 
-def update(config: Config, values: dict[str, Any]) -> Config:
+def update(config: Config, values: Mapping[str, Any]) -> Config:
     """Sets `values` by their dotted names, in place."""
     known = flatten(config)
     for name, value in values.items():
+        if isinstance(value, list):
+            value = tuple(value)
+        elif isinstance(value, os.PathLike):
+            value = os.fspath(value)
+        if name.startswith(OPTIONS):
+            config.options[name.removeprefix(OPTIONS)] = value
+            continue
         if name not in known:
             raise unknown("setting", name, known)
         *path, last = name.split(".")
         section: Any = config
         for part in path:
             section = getattr(section, part)
-        setattr(section, last, tuple(value) if isinstance(value, list) else value)
+        setattr(section, last, value)
     return config
 
 
-def fill(config: Config, defaults: dict[str, Any]) -> None:
-    """Sets those of `defaults` that the config leaves open."""
+def fill(config: Config, defaults: Mapping[str, Any]) -> None:
+    """Sets those of `defaults` that the config leaves at None."""
     current = flatten(config)
-    update(config, {name: value for name, value in defaults.items() if current[name] is None})
+    update(config, {name: value for name, value in defaults.items() if current.get(name) is None})
+
+
+def with_derived_settings(config: Config, method_defaults: Mapping[str, Any]) -> Config:
+    """A copy whose open settings come from the method, or else from the length of training."""
+    config = copy.deepcopy(config)
+    fill(config, method_defaults)
+    # The published 0.999 would leave a short round averaging over weights from before it began.
+    window = min(1000, max(1, min(config.steps, config.finetune_steps) // 6))
+    general_defaults = {
+        "ema_decay": 1 - 1 / window,
+        "norm_momentum": 1 - 1 / window,
+        # The ramp does not shrink with the run: at full weight, a network that has learnt little
+        # collapses onto one class.
+        "mixmatch.ramp_steps": 16384,
+        "unlabelled_ratio": 1,
+        "contrast.warmup_weight": 0.0,
+        "contrast.weight": 0.0,
+        "query_every": 0,
+        "balance.batches": False,
+        "balance.alignment": 0.0,
+    }
+    fill(config, general_defaults)
+    return config
 
 
 def validate(config: Config) -> None:
@@ -224,7 +264,7 @@ def _check(name: str, value: Any, declared: dataclasses.Field) -> None:
     low, high, inclusive = declared.metadata["range"]
     whole = declared.type in (int, int | None, tuple[int, ...])
     if isinstance(value, bool) or not isinstance(value, int if whole else int | float):
-        raise UserError(f"{name} takes {'whole ' * whole}numbers, not {value!r}.")
+        raise UserError(f"{name} takes {'whole numbers' if whole else 'numbers'}, not {value!r}.")
     if not (math.isfinite(value) and (low <= value <= high if inclusive else low < value < high)):
         above, below = ("at least", "at most") if inclusive else ("above", "below")
         upper = f" and {below} {high}" if high < math.inf else ""

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from flax import traverse_util
 
-from al_jax.learners import inference
+from al_jax.learners.network import inference
 from al_jax.models.network import Forward
 from al_jax.objectives import mixmatch
 from al_jax.objectives.base import Batch, Labelled, Objective

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 
 import al_jax
-from al_jax import config_loader
 from al_jax.data.images import Images
-from al_jax.labels import audit
-from al_jax.learners.graph import GraphLearner
+from al_jax.engine import config_loader
+from al_jax.learners.graph.learner import GraphLearner
+from al_jax.project import audit
 
 TRIALS, POOL, AUDITED = 200, 1000, 40
 

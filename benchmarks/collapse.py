@@ -10,12 +10,13 @@ import sys
 
 import numpy as np
 
-from al_jax import config_loader, data, parallel
-from al_jax.commands import process
+from al_jax import data, parallel
+from al_jax.cli import process
 from al_jax.config import update
-from al_jax.learners.network import NetworkLearner
-from al_jax.objectives import resolve
-from al_jax.project.project import PROJECT_DEFAULTS
+from al_jax.engine import config_loader
+from al_jax.learners import resolve
+from al_jax.learners.network.learner import NetworkLearner
+from al_jax.project.workspace import PROJECT_DEFAULTS
 
 CLASSES, FURTHER_LABELS, DRAWS, STEPS = 10, 15, 6, 500
 # A class is lost if fewer than this share of its images are found.

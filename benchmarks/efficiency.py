@@ -52,10 +52,10 @@ def draw(name: str, seed: int) -> Split:
 def ours(strategy: str, split: Split, counts: list[int], seed: int) -> dict[str, list[float]]:
     """The `pretrained` config, with its own strategies or with `strategy` as both."""
     import al_jax
-    from al_jax import config_loader
     from al_jax.data.images import Images
-    from al_jax.learners.graph import GraphLearner
-    from al_jax.objectives import resolve
+    from al_jax.engine import config_loader
+    from al_jax.learners import resolve
+    from al_jax.learners.graph.learner import GraphLearner
 
     config = resolve(config_loader.load("pretrained"))
     if strategy != "default":

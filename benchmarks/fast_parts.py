@@ -7,8 +7,9 @@ The argument is one of CHANGES. DATA should hold training images only, of about 
 is held out, so that no test label takes part in the choice.
 """
 
-from al_jax import config_loader, lookup
 from al_jax.config import Config, update
+from al_jax.engine import config_loader
+from al_jax.utils import lookup
 
 MINIATURE = {
     "model": "small",

@@ -18,7 +18,7 @@ import sys
 import time
 from pathlib import Path
 
-from al_jax.files import write_json
+from al_jax.utils.files import write_json
 from benchmarks import first_day_rows
 from benchmarks.races import GPU
 

@@ -20,7 +20,7 @@ import jax
 import numpy as np
 from etils import epath
 
-from al_jax.checkpoint import Checkpoints
+from al_jax.engine.checkpoint import Checkpoints
 
 KILLS = 20
 SHARED = ["steps=12", "finetune_steps=24", "eval_every=10", "budgets=10,5,5"]

@@ -14,13 +14,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 from al_jax import data
-from al_jax.commands.recipe import stored_manifest
-from al_jax.experiment.workdir import Workdir
+from al_jax.engine.workdir import Workdir
+from al_jax.experiment.manifest import read_manifest
 
 
 def main(name: str) -> None:
     workdir = Workdir(name)
-    dataset, ids = data.load(stored_manifest(workdir).config.data), []
+    dataset, ids = data.load(read_manifest(workdir).config.data), []
     test = dataset.test[:].reshape(len(dataset.test), -1) / 255
     for entry in json.loads(workdir.results.read_text())["rounds"]:
         ids += entry["selected"]

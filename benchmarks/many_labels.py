@@ -11,9 +11,9 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
-from al_jax import config_loader
 from al_jax.data.images import Images
-from al_jax.learners.graph import GraphLearner
+from al_jax.engine import config_loader
+from al_jax.learners.graph.learner import GraphLearner
 from benchmarks.efficiency import draw
 
 

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from al_jax import config_loader, data, parallel
-from al_jax.cache import cache_folder
+from al_jax import data
+from al_jax.cli.overrides import settings
 from al_jax.data.images import Images
-from al_jax.learners.network import NetworkLearner
+from al_jax.engine.recipe import Request, resolved_config
+from al_jax.learners.network.learner import NetworkLearner
 from al_jax.models.encoder import Encoder
-from al_jax.objectives import resolve
+from al_jax.utils.cache import cache_folder
 
 RECIPES = {
     "mixmatch": ("diversity_cifar10", []),
@@ -21,12 +22,9 @@ RECIPES = {
 
 
 def learner_for(method: str, pool: np.ndarray, *overrides: str) -> NetworkLearner:
-    name, settings = RECIPES[method]
-    config = resolve(config_loader.override(config_loader.load(name), [*settings, *overrides]))
-    images = Images(pool, np.arange(len(pool)))
-    learner = NetworkLearner(
-        config, images, 10, config.steps, parallel.devices_for(config.model, config.batch_size)
-    )
+    name, own = RECIPES[method]
+    config = resolved_config(Request(name, None, settings([*own, *overrides])))
+    learner = NetworkLearner(config, Images.of(pool), 10, config.steps)
     learner.initialise()
     learner.set_labels(np.arange(200), np.arange(200) % 10)
     return learner
@@ -49,10 +47,8 @@ def variances(pool: np.ndarray, images_per_unit: int) -> Callable[[int], object]
 
 def embedding(folder: Path, weights: str) -> Callable[[int], object]:
     """From the folder's listing to the cache, which is emptied for each pass."""
-    config = config_loader.override(
-        config_loader.load("pretrained"), [f"--config.weights={weights}"]
-    )
-    encoder = Encoder(resolve(config))
+    config = resolved_config(Request("pretrained", None, {"weights": weights}))
+    encoder = Encoder(config)
 
     def embed() -> object:
         for cache in ("files", "embeddings"):

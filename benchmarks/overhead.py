@@ -14,9 +14,9 @@ from etils import epath
 
 import al_jax
 from al_jax import parallel
-from al_jax.checkpoint import Checkpoints
-from al_jax.commands import Call
-from al_jax.experiment.plan import plan
+from al_jax.cli import Arguments
+from al_jax.engine.checkpoint import Checkpoints
+from al_jax.engine.plan import plan
 from benchmarks.ours import learner_for
 from benchmarks.races import photo_crops
 
@@ -42,7 +42,7 @@ def main(method: str) -> None:
         saving = warm_seconds(lambda: (saved.save(learner.snapshot(), {}), saved.wait()))
     shares = {
         "evaluation": evaluations * scoring * TEST_IMAGES / SAMPLE / training,
-        "checkpoints": saving / Call.checkpoint_seconds,
+        "checkpoints": saving / Arguments.checkpoint_seconds,
     }
     if config.query_every:
         guesses = np.random.default_rng(0).dirichlet(np.ones(10), config.query_every * 448)

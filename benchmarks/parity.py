@@ -15,8 +15,8 @@ from safetensors.torch import load_file
 from sklearn.datasets import load_sample_images
 
 from al_jax.config import Config
+from al_jax.learners import resolve
 from al_jax.models import build_network, weights
-from al_jax.objectives import resolve
 from al_jax.parallel import Devices
 
 TOLERANCE = 1e-3

@@ -14,14 +14,14 @@ import time
 import numpy as np
 
 from al_jax import parallel
-from al_jax.checkpoint import Checkpoints
-from al_jax.commands import process
-from al_jax.commands.recipe import stored_manifest
-from al_jax.experiment.oracle import grade
-from al_jax.experiment.plan import plan
-from al_jax.experiment.rounds import dataset_of
-from al_jax.experiment.workdir import Workdir
-from al_jax.learners.network import NetworkLearner
+from al_jax.cli import process
+from al_jax.engine.checkpoint import Checkpoints
+from al_jax.engine.evaluation import grade
+from al_jax.engine.plan import plan
+from al_jax.engine.workdir import Workdir
+from al_jax.experiment.finished_run import dataset_of
+from al_jax.experiment.manifest import read_manifest
+from al_jax.learners.network.learner import NetworkLearner
 
 
 def picks(workdir: Workdir, count: int) -> np.ndarray:
@@ -38,18 +38,17 @@ def main(name: str, steps: int, finetune_steps: int, eval_every: int | None = No
     process.set_up()
     workdir = Workdir(name)
     lengths = {"steps": steps, "finetune_steps": finetune_steps}
-    manifest = stored_manifest(workdir)
+    manifest = read_manifest(workdir)
     config = dataclasses.replace(manifest.config, method="supervised", **lengths)
     parallel.announce(config.precision)
     dataset, rounds = dataset_of(manifest, None), plan(config)
-    devices = parallel.devices_for(config.model, config.batch_size)
-    learner = NetworkLearner(config, dataset.pool, len(dataset.classes), rounds[-1].end, devices)
+    learner = NetworkLearner(config, dataset.pool, len(dataset.classes), rounds[-1].end)
     learner.initialise()
     for current in rounds:
         rows = picks(workdir, current.stages[-1].labels)
         learner.set_labels(rows, dataset.pool_labels[rows])
         for step in current.evaluates_at(eval_every or config.eval_every):
-            list(learner.train(step))
+            learner.fit(step)
             found = learner.score(dataset.test, frozenset({"probabilities"}))["probabilities"]
             grades = grade(found, dataset.test_labels, dataset.classes)
             print(json.dumps({"labels": len(rows), "step": step, **grades}), flush=True)

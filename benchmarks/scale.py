@@ -17,8 +17,8 @@ import al_jax
 from al_jax import parallel
 from al_jax.config import Config
 from al_jax.data.images import Images
-from al_jax.learners.network import NetworkLearner
-from al_jax.objectives import resolve
+from al_jax.learners import resolve
+from al_jax.learners.network.learner import NetworkLearner
 
 SHAPE = (40, 40, 3)
 BUDGET = 1000

@@ -17,13 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from al_jax import data, parallel
-from al_jax.commands import Call, process
-from al_jax.commands.recipe import requested_config
+from al_jax.cli import overrides as flags
+from al_jax.cli import process
 from al_jax.config import Config
-from al_jax.experiment.cold_start import pretraining_config
-from al_jax.experiment.plan import plan
-from al_jax.experiment.query import strategy_needs
-from al_jax.learners.network import NetworkLearner
+from al_jax.engine.cold_start import pretraining_config
+from al_jax.engine.plan import plan
+from al_jax.engine.query import strategy_needs
+from al_jax.engine.recipe import Request, resolved_config
+from al_jax.learners.network.learner import NetworkLearner
 
 SAMPLE_SECONDS = 2
 EVALUATIONS = 20
@@ -104,7 +105,7 @@ def shortened(config: Config, cost: Cost, seconds: float) -> dict[str, int]:
 def main(seconds: str, out: str, name: str, source: str, *overrides: str) -> None:
     began = time.monotonic()
     process.set_up()
-    config = requested_config(Call(config=name, data=source, overrides=overrides))
+    config = resolved_config(Request(name, source, flags.settings(overrides)))
     parallel.announce(config.precision)
     cost = cost_of(config, data.load(config.data))
     settings = shortened(config, cost, max(float(seconds) - (time.monotonic() - began), 1))

@@ -5,8 +5,9 @@
 ROW is one of `papers.ACTIVEMATCH_ROWS`. The argument `all` is the fully supervised row.
 """
 
+from al_jax.configs.papers import activematch_cifar
+
 from al_jax.config import Config, Data
-from al_jax.papers import activematch_cifar
 
 # Labels: initial labels, steps between queries, warm-up epochs.
 SCHEDULES = {"50": (10, 128, 5), "100": (20, 64, 15), "200": (40, 32, 15)}

@@ -5,8 +5,9 @@
 ROW is one of `papers.ACTIVEMATCH_ROWS`. The argument `all` is the fully supervised row.
 """
 
+from al_jax.configs.papers import activematch_cifar
+
 from al_jax.config import Config, Data, MixMatch
-from al_jax.papers import activematch_cifar
 
 # Labels: initial labels, steps between queries, warm-up epochs.
 SCHEDULES = {"500": (100, 4, 15), "1000": (200, 4, 15), "2000": (400, 4, 15)}

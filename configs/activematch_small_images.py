@@ -3,8 +3,9 @@
 al_jax run --config=activematch_small_images[:ROW] --data=tfds:fashion_mnist --workdir=runs/fashion
 """
 
+from al_jax.configs.papers import activematch_row
+
 from al_jax.config import Augment, Config, Contrast, FixMatch, Optimizer, Views
-from al_jax.papers import activematch_row
 
 
 def get_config(row: str = "activematch") -> Config:

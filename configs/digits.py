@@ -3,8 +3,9 @@
 al_jax run [--config=digits:ROW] --workdir=runs/digits
 """
 
+from al_jax.configs.papers import diversity_row
+
 from al_jax.config import Augment, Config, MixMatch, Pretrain
-from al_jax.papers import diversity_row
 
 
 def get_config(row: str = "proposed") -> Config:

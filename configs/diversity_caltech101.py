@@ -9,8 +9,9 @@ ResNet-50, trained on ImageNet WITH ITS LABELS. Name BYOL's weights with
 --config.pretrain.weights=FILE.safetensors.
 """
 
+from al_jax.configs.papers import diversity_row
+
 from al_jax.config import Config, Data, MixMatch, Pretrain
-from al_jax.papers import diversity_row
 
 EPOCH = 1024
 # Accuracy in percent by row and labels, as the mean of three seeds.

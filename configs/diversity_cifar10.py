@@ -5,8 +5,9 @@
 ROW is one of `papers.DIVERSITY_ROWS`.
 """
 
+from al_jax.configs.papers import diversity_row
+
 from al_jax.config import Config, Data, Pretrain
-from al_jax.papers import diversity_row
 
 EPOCH = 1024
 # Accuracy in percent by row and labels, as the mean of five seeds.

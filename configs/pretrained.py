@@ -7,7 +7,7 @@ The argument is the size of DINOv2: small, or base, which takes four times as lo
 """
 
 from al_jax.config import Config, Data
-from al_jax.lookup import entry
+from al_jax.utils.lookup import entry
 
 
 def get_config(size: str = "small") -> Config:

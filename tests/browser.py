@@ -1,37 +1,31 @@
 """The labelling page, served and taught by threads of the test's own process."""
 
-import contextlib
 import threading
 import time
 
 from playwright.sync_api import expect
 from werkzeug.serving import make_server
 
-from al_jax.commands import Call
-from al_jax.commands.project import open_project
-from al_jax.labelling import worker
-from al_jax.labelling.desk import Desk
-from al_jax.labelling.server import create_app
+from al_jax import Project
+from al_jax.web import worker
+from al_jax.web.server import create_app
+from al_jax.web.session import Session
 
 expect.set_options(timeout=30_000)
 # A letter that follows a class's key sooner than this goes on with a name.
 SAME_WORD_SECONDS = 0.5
 
 
-class Stopped(Exception):
-    pass
-
-
 class Site:
     def __init__(self, bench, labels=None):
         """`labels` are taken in first, as `Workbench.sheet` takes them."""
-        self.bench, self.may_learn, self._stopped = bench, threading.Event(), False
+        self.bench, self.may_learn, self._stopped = bench, threading.Event(), threading.Event()
         self.may_learn.set()
         bench.select(budget=1, labels=[str(bench.sheet("first.csv", labels))] if labels else [])
-        self.desk = Desk(open_project(Call(str(bench.workdir))))
-        self.server = make_server("127.0.0.1", 0, create_app(self.desk, "token"), threaded=True)
+        self.session = Session(Project(bench.workdir))
+        self.server = make_server("127.0.0.1", 0, create_app(self.session, "token"), threaded=True)
         self.address = f"http://127.0.0.1:{self.server.port}/token/"
-        self._learning = open_project(Call(str(bench.workdir)))
+        self._learning = Project(bench.workdir)
         self._threads = [
             threading.Thread(target=self._learn),
             threading.Thread(target=self.server.serve_forever, args=(0.02,)),
@@ -41,25 +35,22 @@ class Site:
         self.settle()
 
     def _learn(self):
-        store, labels = self._learning.store, self._learning.store.labels
+        project, model = self._learning, self._learning.model
 
-        def labels_when_allowed():
+        def model_when_allowed():
             self.may_learn.wait()
-            if self._stopped:
-                raise Stopped
-            return labels()
+            return model()
 
-        store.labels = labels_when_allowed
-        with contextlib.suppress(Stopped):
-            worker._learn_forever(self._learning, lambda *pair: setattr(self.desk, *pair))
+        project.model = model_when_allowed
+        worker.learn(project, self.session.receive, self._stopped)
 
     def settle(self):
-        while not self.desk.lesson or self.desk.lesson.version != self.desk.store.labels().version:
+        while self.session.state("settling")["learning"]:
             assert self._threads[0].is_alive()
             time.sleep(0.02)
 
     def close(self):
-        self._stopped = True
+        self._stopped.set()
         self.may_learn.set()
         self.server.shutdown()
         for thread in self._threads:
@@ -67,9 +58,10 @@ class Site:
 
     def answer(self, id, label):
         """As from another tab."""
-        self.desk.state("elsewhere")
-        return self.desk.answer(
-            "elsewhere", id, label, self.bench.stored().get(id, ""), False, True
+        self.session.state("elsewhere")
+        before = self.bench.stored().get(id, "")
+        return self.session.project.answer(
+            id, label, replaces=before, is_new_class=True, by="elsewhere"
         )
 
 

@@ -12,13 +12,15 @@ import pytest
 from sklearn.datasets import load_digits
 
 from al_jax import parallel
-from al_jax.checkpoint import Checkpoints
-from al_jax.commands import Call, run
-from al_jax.config import Config, update
+from al_jax.cli import Arguments, run
+from al_jax.cli.overrides import request
+from al_jax.config import Config, update, with_derived_settings
 from al_jax.data.images import Images
-from al_jax.experiment.workdir import Workdir
-from al_jax.learners.network import NetworkLearner
-from al_jax.objectives import METHODS, PRETRAINING_METHODS, resolve
+from al_jax.engine.checkpoint import Checkpoints
+from al_jax.engine.recipe import resolved_config
+from al_jax.engine.workdir import Workdir
+from al_jax.learners.network.learner import NetworkLearner
+from al_jax.objectives import METHODS, PRETRAINING_METHODS, find_method
 
 TESTS = Path(__file__).parent
 four_devices = pytest.mark.skipif(jax.device_count() < 4, reason="needs four devices")
@@ -44,11 +46,17 @@ def overrides(settings):
     return tuple(f"--config.{name}={value}" for name, value in settings.items())
 
 
+def requested_config(arguments):
+    return resolved_config(request(arguments))
+
+
 def run_here(workdir, config="digits", data=None, checkpoint_seconds=300, devices=1, **changes):
     """Calls `al_jax run` in this process. A `__` in a keyword stands for a dot."""
     settings = PIPELINES.get(config, {}) | {k.replace("__", "."): v for k, v in changes.items()}
     data = data and str(data)
-    call = Call(str(workdir), config, overrides(settings), data, None, None, checkpoint_seconds)
+    call = Arguments(
+        str(workdir), config, overrides(settings), data, None, None, checkpoint_seconds
+    )
     real = parallel.Devices
     with mock.patch.object(parallel, "Devices", lambda count=devices: real(count)):
         run.main(call)
@@ -103,7 +111,9 @@ def digit_images(count=None):
 def resolved(method, **changes):
     config = Config(method=method, model="plugins:Tiny", precision="float32", batch_size=8)
     update(config, {name.replace("__", "."): value for name, value in changes.items()})
-    return resolve(config, METHODS | PRETRAINING_METHODS)
+    return with_derived_settings(
+        config, find_method(method, METHODS | PRETRAINING_METHODS).defaults
+    )
 
 
 def learner(config, devices=1, labels=5, pool=100):

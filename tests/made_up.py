@@ -2,27 +2,29 @@
 
 import csv
 
-from al_jax.commands import Call, report
-from al_jax.commands.recipe import requested_config
+from helpers import requested_config
+
+from al_jax.cli import Arguments, report
 from al_jax.data.pixels import PixelFormat
-from al_jax.experiment.contents import content_names
+from al_jax.engine.contents import content_names
+from al_jax.engine.plan import plan
+from al_jax.engine.workdir import Workdir, write_manifest
 from al_jax.experiment.manifest import Manifest
-from al_jax.experiment.plan import plan
-from al_jax.experiment.workdir import Workdir
 from al_jax.report import runs
 from al_jax.report.comparison import comparisons
+from al_jax.utils.files import write_json
 
 
 def made_up(folder, accuracies, *settings, config="digits", data="same", classes="ab", **fields):
     """`fields` are those of the manifest."""
     overrides = tuple(f"--config.{setting}" for setting in settings)
-    recipe = requested_config(Call(config=config, overrides=overrides))
+    recipe = requested_config(Arguments(config=config, overrides=overrides))
     rounds = plan(recipe)
     fields = {"planned_steps": rounds[-1].end, "contents": content_names(recipe)} | fields
     manifest = Manifest(recipe, data, list(classes), PixelFormat(8, 1, 0, 0), **fields)
     workdir = Workdir(str(folder))
     workdir.path.mkdir(parents=True)
-    workdir.write_manifest(manifest)
+    write_manifest(workdir.run_manifest, manifest)
     finished = [
         {
             "round": number,
@@ -36,7 +38,7 @@ def made_up(folder, accuracies, *settings, config="digits", data="same", classes
         }
         for number, (each, accuracy) in enumerate(zip(rounds, accuracies, strict=False))
     ]
-    workdir.write_results({**manifest.summary(), "rounds": finished})
+    write_json(workdir.results, {**manifest.summary(), "rounds": finished})
 
 
 def compared(folder):
@@ -44,7 +46,7 @@ def compared(folder):
 
 
 def write(out, *folders, **flags):
-    report.main(Call(out=str(out), folders=tuple(map(str, folders)), **flags))
+    report.main(Arguments(out=str(out), folders=tuple(map(str, folders)), **flags))
     return (out / "index.html").read_text()
 
 

@@ -60,3 +60,10 @@ def repeats(query):
 
 def unmarked(query):
     return np.arange(query.budget)
+
+
+@strategy("probabilities")
+def from_class(query, wanted=0):
+    """Also checks what a strategy is shown of the labels."""
+    assert np.array_equal(query.labels >= 0, query.labelled)
+    return query.highest(query.probabilities[:, wanted])

@@ -6,9 +6,10 @@ import pytest
 from workbench import picture, read, rewrite, tag
 
 from al_jax.errors import UserError
-from al_jax.labels import classes, writing
-from al_jax.labels.state import RENAME
-from al_jax.labels.store import LabelStore
+from al_jax.project import classes
+from al_jax.project.sheets import writing
+from al_jax.project.state import RENAME
+from al_jax.project.store import LabelStore
 
 
 def rename(bench, old, new):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from al_jax.labels import audit
+from al_jax.project import audit
 
 
 @pytest.mark.parametrize(

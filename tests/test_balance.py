@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from helpers import assert_same, four_devices, learner, resolved
 
-from al_jax.learners import balance
-from al_jax.learners.state import LabelledSet
+from al_jax.learners.network import balance
+from al_jax.learners.network.state import LabelledSet
 from al_jax.objectives.base import Batch
 
 BALANCED = {"balance__batches": True, "balance__alignment": 1.0}

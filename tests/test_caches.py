@@ -10,12 +10,13 @@ import pytest
 from helpers import run_here
 from workbench import picture
 
-from al_jax import cache, data, tsne
+from al_jax import data
 from al_jax.config import Data
 from al_jax.data import embedded
 from al_jax.errors import UserError
-from al_jax.learners import geometry
+from al_jax.learners.graph import geometry
 from al_jax.models.encoder import Encoder
+from al_jax.utils import cache, tsne
 
 
 def embeddings(bench):

@@ -1,24 +1,28 @@
+import dataclasses
 import re
 import runpy
 import shutil
 
 import numpy as np
 import pytest
-from helpers import TESTS
+from al_jax.configs import papers
+from helpers import TESTS, requested_config
 
-from al_jax import config_loader, papers
-from al_jax.commands import Call
-from al_jax.commands.recipe import requested_config
+from al_jax.cli import Arguments
 from al_jax.config import Config, flatten
+from al_jax.engine import config_loader
+from al_jax.engine.cold_start import pretraining_config
+from al_jax.engine.plan import plan
+from al_jax.engine.recipe import Request, resolved_config
 from al_jax.errors import UserError
-from al_jax.experiment.cold_start import pretraining_config
-from al_jax.experiment.plan import plan
 from al_jax.objectives import phases
 from al_jax.parallel import Devices
 
 
 def requested(name, *settings):
-    return requested_config(Call(config=name, overrides=tuple(f"--config.{s}" for s in settings)))
+    return requested_config(
+        Arguments(config=name, overrides=tuple(f"--config.{s}" for s in settings))
+    )
 
 
 def assert_has(config, expected):
@@ -40,7 +44,7 @@ def test_overrides_reach_every_type_of_setting():
 
 def test_a_method_brings_its_optimiser_unless_overridden():
     config = requested("diversity_cifar10", "optimizer.weight_decay=0.1", "method=fixmatch")
-    assert list(flatten(config.optimizer).values())[:4] == ["sgd", 0.03, 0.1, "partial_cosine"]
+    assert list(dataclasses.astuple(config.optimizer))[:4] == ["sgd", 0.03, 0.1, "partial_cosine"]
 
 
 def test_averages_shrink_with_a_short_run_and_the_ramp_does_not():
@@ -51,7 +55,7 @@ def test_averages_shrink_with_a_short_run_and_the_ramp_does_not():
 
 def test_a_run_keeps_what_was_derived_when_it_started():
     started = requested("small_images", "mixmatch.ramp_steps=2000", "data.pool_size=50")
-    again = requested_config(Call(config="small_images"), started)
+    again = resolved_config(Request("small_images"), started)
     assert (again.mixmatch.ramp_steps, again.data.pool_size) == (2000, None)
 
 
@@ -148,7 +152,7 @@ def test_diversity_configs_are_table_i(name, row):
 def test_cold_starts_and_the_caltech_split_are_the_papers():
     rotnet = pretraining_config(requested("diversity_cifar10"))
     assert_has(rotnet, {"method": "rotnet", "model": "nin", "batch_size": 128})
-    assert list(flatten(rotnet.optimizer).values())[:4] == ["sgd", 0.1, 5e-4, "stairs"]
+    assert list(dataclasses.astuple(rotnet.optimizer))[:4] == ["sgd", 0.1, 5e-4, "stairs"]
     caltech = requested("diversity_caltech101")
     assert_has(caltech, {"data.image_size": 224, "data.test_fraction": 0.1, "data.resplit": True})
     assert_has(pretraining_config(caltech), {"model": "resnet50", "steps": 0})
@@ -184,7 +188,12 @@ def test_activematch_configs_are_tables_1_to_3(name, labels, initial, every, war
     else:
         assert (config.batch_size, main.objective.unlabelled_size) == (64, 448)
         assert (config.fixmatch.threshold, config.contrast.temperature) == (0.95, 0.07)
-        assert list(flatten(config.optimizer).values())[:4] == ["sgd", 0.03, 5e-4, "partial_cosine"]
+        assert list(dataclasses.astuple(config.optimizer))[:4] == [
+            "sgd",
+            0.03,
+            5e-4,
+            "partial_cosine",
+        ]
 
 
 def test_the_fully_supervised_row_has_every_label():

@@ -6,7 +6,7 @@ from helpers import softmax
 
 import al_jax
 from al_jax.selection import coverage
-from al_jax.vectors import nearest, unit_rows
+from al_jax.utils.vectors import nearest, unit_rows
 
 
 def blobs(sizes, seed=0, spread=0.15):
@@ -40,6 +40,19 @@ def test_herding_is_the_plain_greedy_rule(seed):
     width = np.sort(distances[labelled][:, labelled], axis=None)[3]
     picks = al_jax.select(points, 12, "uherding", labelled, probabilities)
     assert list(picks) == greedy(np.exp(-distances / width), weights, labelled, 12)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_even_herding_is_its_documented_formula(seed):
+    points, labelled = blobs([90, 60, 30], seed)[0], [3, 100, 170]
+    distances = squared_distances(points)
+    kernel, crowding = np.exp(-distances / 0.5), np.exp(-distances / 0.35).sum(axis=1)
+    assert list(al_jax.select(points, 12, "even_herding")) == greedy(kernel, 1 / crowding, [], 12)
+
+    probabilities = softmax(np.random.default_rng(seed).normal(size=(180, 4)))
+    uncertainty = 1 - np.diff(np.sort(probabilities)[:, -2:])[:, 0]
+    picks = al_jax.select(points, 12, "even_herding", labelled, probabilities)
+    assert list(picks) == greedy(kernel, (0.3 + uncertainty) / np.sqrt(crowding), labelled, 12)
 
 
 @pytest.mark.parametrize(

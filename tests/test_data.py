@@ -6,14 +6,15 @@ import pytest
 from helpers import run_here
 from PIL import Image
 
-from al_jax import config_loader, data
+from al_jax import data
 from al_jax.config import Data, update
 from al_jax.data import pixels, split, tfds
 from al_jax.data.folder import images_below
+from al_jax.engine import config_loader
 from al_jax.errors import UserError
-from al_jax.labels import reading
+from al_jax.learners import resolve
 from al_jax.models.encoder import Encoder
-from al_jax.objectives import resolve
+from al_jax.project.sheets import reading
 
 
 def save(path, image, **options):

@@ -13,12 +13,11 @@ import jax
 import pytest
 from helpers import TESTS
 
-from al_jax import cluster
-from al_jax.commands import process
+from al_jax.cli import cluster, process
 from al_jax.errors import UserError
 from al_jax.experiment.sweep import combinations
-from al_jax.labelling.server import create_app
 from al_jax.models import weights
+from al_jax.web.server import create_app
 
 LAUNCH = TESTS.parent / "launch"
 
@@ -138,12 +137,12 @@ def test_hub_weights_come_from_a_pinned_revision(monkeypatch, name, revision):
 
 
 def test_a_project_takes_images_from_another_drive(bench):
-    with mock.patch("al_jax.project.project.os") as windows:
+    with mock.patch("al_jax.project.workspace.os") as windows:
         windows.path.relpath.side_effect = ValueError("path is on mount 'D:', start on mount 'C:'")
         assert bench.select()
 
 
 def test_scripts_are_served_as_scripts_whatever_the_system_calls_them():
     mimetypes.add_type("text/plain", ".js")
-    response = create_app(None, "token").test_client().get("/token/static/app.js")
+    response = create_app(mock.Mock(), "token").test_client().get("/token/static/app.js")
     assert response.mimetype == "text/javascript"

@@ -7,11 +7,11 @@ from helpers import assert_same, digit_images, four_devices, learner, on_cpu, re
 from al_jax import parallel
 from al_jax.augment import weak_view
 from al_jax.config import Optimizer
-from al_jax.learners import feed, inference
-from al_jax.learners.network import NetworkLearner
-from al_jax.learners.optimizer import build_optimizer
-from al_jax.learners.shuffle import batch_rows
-from al_jax.learners.step import TrainStep
+from al_jax.learners.network import feed, inference
+from al_jax.learners.network.learner import NetworkLearner
+from al_jax.learners.network.optimizer import build_optimizer
+from al_jax.learners.network.shuffle import batch_rows
+from al_jax.learners.network.step import TrainStep
 from al_jax.objectives import METHODS, PRETRAINING_METHODS
 
 EVERYTHING = frozenset({"embeddings", "probabilities", "variances"})

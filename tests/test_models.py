@@ -6,10 +6,10 @@ from flax import traverse_util
 from helpers import assert_same, learner, resolved
 from safetensors.numpy import save_file
 
+from al_jax.config import Config
 from al_jax.errors import UserError
-from al_jax.models import MODELS, build_network, layers, winograd
+from al_jax.models import MODELS, build_network, layers, winograd, with_pretrained_backbone
 from al_jax.models.network import Head
-from al_jax.models.weights import load_backbone
 from al_jax.parallel import Devices
 
 # Parameters with ten classes. The ResNets' are torchvision's with its classifier swapped.
@@ -121,4 +121,4 @@ def test_weights_that_cannot_serve_are_named(resnet18_file, tmp_path):
         ("small", "example/not-cached", "al_jax prepare"),
     ]:
         with pytest.raises(UserError, match=message):
-            load_backbone(shapes(model)[1], str(name))
+            with_pretrained_backbone(Config(model=model, weights=str(name)), shapes(model)[1])

@@ -11,8 +11,8 @@ from helpers import free_port
 from playwright.sync_api import expect
 from workbench import read
 
-from al_jax.labelling.desk import Wish
-from al_jax.labelling.server import create_app
+from al_jax.web.server import create_app
+from al_jax.web.session import Mode
 
 SIX = ["a/00.png", "b/01.png", "a/02.png", "b/03.png", "a/04.png", "b/05.png"]
 
@@ -138,10 +138,10 @@ def test_an_undo_whose_reply_is_lost_undoes_only_the_slip(bench, page, visit, ar
 
 def test_undo_outlasts_a_reload_and_gives_the_classes_their_keys_back(bench, page, visit):
     site = visit("review")
-    before, slots = bench.stored(), site.desk.store.labels().slots
+    before, slots = bench.stored(), site.session.store.labels().slots
     rename(page, "red", "blue")
     rename(page, "green", "lime")
-    assert site.desk.store.labels().slots == [None, "lime", "blue"]
+    assert site.session.store.labels().slots == [None, "lime", "blue"]
     page.reload()
     page.locator("button[name='rename lime']").click()
     page.locator("#cancel").focus()
@@ -156,13 +156,13 @@ def test_undo_outlasts_a_reload_and_gives_the_classes_their_keys_back(bench, pag
         expect(page.locator("body")).not_to_have_attribute("aria-busy", "true")
         page.locator("#review-undo").click()
         expect(page.locator("#toast")).to_have_text(f"Undid the change of {change}")
-    assert (bench.stored(), site.desk.store.labels().slots) == (before, slots)
+    assert (bench.stored(), site.session.store.labels().slots) == (before, slots)
 
 
 def test_another_tabs_suggestion_follows_a_rename(bench, page, visit):
     site = visit()
     id = shown(page)
-    site.desk.rename("elsewhere", bench.truth[id], "renamed")
+    site.session.project.rename_class(bench.truth[id], "renamed", by="elsewhere")
     press(page, " ")
     assert added(bench) == {id: "renamed"}
 
@@ -265,9 +265,9 @@ def test_progress_agrees_with_its_download_which_waits_for_a_slow_learner(bench,
     site = visit(
         "progress", dict.fromkeys(SIX[:1], "blue") | {id: bench.truth[id] for id in SIX[1:]}
     )
-    (card, *_) = site.desk.upcoming("", Wish(audit=True))["cards"]
+    (card, *_) = site.session.upcoming("", Mode(audit=True))["cards"]
     site.may_learn.clear()
-    site.desk.answer("", card["id"], "yellow", "", True, True)
+    site.session.project.answer(card["id"], "yellow", audit=True)
     site.answer("a/06.png", "purple")
     with page.expect_download() as download:
         page.locator("#download").click()
@@ -285,7 +285,7 @@ def test_progress_agrees_with_its_download_which_waits_for_a_slow_learner(bench,
 
 def test_a_tab_from_before_a_restart_is_told_what_to_do(page, visit):
     site = visit()
-    site.server.app = create_app(site.desk, "another")
+    site.server.app = create_app(site.session, "another")
     expect(page.locator("#problem")).to_contain_text("Open the whole address")
 
 

@@ -15,16 +15,16 @@ from sklearn.linear_model import LogisticRegression
 from workbench import picture
 
 import al_jax
-from al_jax import config_loader
-from al_jax.commands import Call, evaluate, export
+from al_jax.cli import Arguments, evaluate, export
 from al_jax.config import update
 from al_jax.data.images import Images
+from al_jax.engine import config_loader
 from al_jax.errors import UserError
-from al_jax.learners.graph import GraphLearner
-from al_jax.learners.network import NetworkLearner
-from al_jax.models import weights
+from al_jax.learners import resolve
+from al_jax.learners.graph.learner import GraphLearner
+from al_jax.learners.network.learner import NetworkLearner
+from al_jax.models import pretrained
 from al_jax.models.encoder import Encoder
-from al_jax.objectives import resolve
 
 
 def plain_dinov2(stored, image):
@@ -38,7 +38,7 @@ def plain_dinov2(stored, image):
             x.var(-1, keepdims=True) + 1e-6
         ) * weight + bias
 
-    image = ((image / 255 - weights.IMAGENET_MEAN) / weights.IMAGENET_STD).transpose(2, 0, 1)
+    image = ((image / 255 - pretrained.IMAGENET_MEAN) / pretrained.IMAGENET_STD).transpose(2, 0, 1)
     patches = [
         image[:, y : y + 14, x : x + 14].ravel() for y in range(0, 70, 14) for x in range(0, 70, 14)
     ]
@@ -130,9 +130,9 @@ def test_an_experiment_on_frozen_embeddings_resumes_evaluates_and_exports(bench,
     run("resumed", (3, 2))
     assert run("resumed", (3, 2, 2)) == run("whole", (3, 2, 2))
     capsys.readouterr()
-    evaluate.main(Call(str(bench.root / "whole"), round=0))
+    evaluate.main(Arguments(str(bench.root / "whole"), round=0))
     assert json.loads(capsys.readouterr().out)["accuracy"] == 1
-    export.main(Call(str(bench.root / "whole"), out=str(bench.root / "model")))
+    export.main(Arguments(str(bench.root / "whole"), out=str(bench.root / "model")))
     assert al_jax.load(bench.root / "model").predict(picture("blue", 99))[0].label == "blue"
 
 

@@ -25,7 +25,7 @@ from helpers import (
     results,
 )
 
-from al_jax.main import COMMANDS
+from al_jax.cli.main import COMMANDS
 
 LAUNCH = TESTS.parent / "launch"
 pytestmark = on_cpu

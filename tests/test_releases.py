@@ -13,9 +13,9 @@ from helpers import TESTS, results
 from workbench import Workbench, read, rewrite, tag
 
 import al_jax
-from al_jax.commands import Call, evaluate, run
-from al_jax.labels import schema
-from al_jax.labels.store import LabelStore
+from al_jax.cli import Arguments, evaluate, run
+from al_jax.project import schema
+from al_jax.project.store import LabelStore
 from al_jax.report import runs
 
 MADE_IN = "/tmp/release"
@@ -78,13 +78,13 @@ schema["upgrade"](connection)
 def test_a_run_keeps_its_split_and_goes_on(old, capsys, name):
     workdir = old.root / name
     (before,) = results(workdir)
-    evaluate.main(Call(str(workdir)))
+    evaluate.main(Arguments(str(workdir)))
     assert json.loads(capsys.readouterr().out)["accuracy"] == before["accuracy"]
     config = "small_images" if name == "network" else None
     settings = ("initial=random", "strategy=random", "model=plugins:Tiny", "steps=30")
     settings += ("batch_size=8", "data.image_size=8")
     typed = [f"--config.{each}" for each in (*(settings if config else ()), "budgets=9,1")]
-    run.main(Call(str(workdir), config, tuple(typed)))
+    run.main(Arguments(str(workdir), config, tuple(typed)))
     assert [each["labels"] for each in results(workdir)] == [9, 10]
     assert results(workdir)[0] == before
 

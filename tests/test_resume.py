@@ -21,12 +21,13 @@ from helpers import (
     run_here,
 )
 
-from al_jax.checkpoint import Checkpoints
-from al_jax.commands import Call, run
+from al_jax.cli import Arguments, run
+from al_jax.engine.checkpoint import Checkpoints
+from al_jax.engine.saver import Saver
+from al_jax.engine.workdir import Workdir
 from al_jax.errors import Interrupted, UserError
-from al_jax.experiment.saver import Saver
-from al_jax.experiment.workdir import Workdir
-from al_jax.learners import network
+from al_jax.learners.network import learner as network
+from al_jax.utils.files import write_json
 
 QUICK = {"method": "supervised", "initial": "random", "strategy": "margin"}
 
@@ -160,7 +161,7 @@ def test_a_remote_work_directory_holds_its_files_and_locks_locally(monkeypatch):
     monkeypatch.setattr(epath.backend.fsspec_backend, "fs", lambda path: store)
     workdir = Workdir("gs://bucket/run")
     with workdir.locked():
-        workdir.write_results({"rounds": []})
+        write_json(workdir.results, {"rounds": []})
         with pytest.raises(UserError, match="Another al_jax process"), workdir.locked():
             pass
     assert [path.rpartition("/")[2] for path in store.store] == ["results.json"]
@@ -168,7 +169,7 @@ def test_a_remote_work_directory_holds_its_files_and_locks_locally(monkeypatch):
 
 def test_a_work_directory_of_format_1_goes_on_under_its_old_recipe_name(tmp_path):
     settings = {"model": "plugins:Tiny", "steps": 4, "finetune_steps": 4, "budgets": 6} | QUICK
-    run.main(Call(str(tmp_path / "w"), "digits", overrides(settings)))
+    run.main(Arguments(str(tmp_path / "w"), "digits", overrides(settings)))
     stored = json.loads((tmp_path / "w/run.json").read_text())
     kept = ("config", "data_fingerprint", "classes", "pixel_format", "planned_steps")
     stored = {name: stored[name] for name in kept}
@@ -177,8 +178,8 @@ def test_a_work_directory_of_format_1_goes_on_under_its_old_recipe_name(tmp_path
     config = {k: v for k, v in stored["config"].items() if not any(word in k for word in later)}
     (tmp_path / "w/run.json").write_text(json.dumps(stored | {"format": 1, "config": config}))
 
-    run.main(Call(str(tmp_path / "w")))
+    run.main(Arguments(str(tmp_path / "w")))
     # What al_jax 0.1.0 called this recipe.
     assert json.loads((tmp_path / "w/results.json").read_text())["recipe"] == "65e6c1b8bdefaac7ba4b"
-    run.main(Call(str(tmp_path / "w"), overrides=("--config.budgets=6,2",)))
+    run.main(Arguments(str(tmp_path / "w"), overrides=("--config.budgets=6,2",)))
     assert [entry["labels"] for entry in results(tmp_path / "w")] == [6, 8]

@@ -16,12 +16,12 @@ from helpers import (
 )
 from plugins import Tiny
 
-from al_jax.commands import Call, evaluate, run
+from al_jax.cli import Arguments, evaluate, run
+from al_jax.engine.plan import Round, Stage
 from al_jax.errors import UserError
 from al_jax.experiment.history import History
 from al_jax.experiment.oracle import grade_pseudo_labels
-from al_jax.experiment.plan import Round, Stage
-from al_jax.learners.network import NetworkLearner
+from al_jax.learners.network.learner import NetworkLearner
 from al_jax.models import MODELS
 
 QUICK = {"method": "supervised", "initial": "random", "strategy": "random"}
@@ -29,7 +29,7 @@ QUICK = {"method": "supervised", "initial": "random", "strategy": "random"}
 
 def evaluated(capsys, workdir, **flags):
     capsys.readouterr()
-    evaluate.main(Call(str(workdir), **flags))
+    evaluate.main(Arguments(str(workdir), **flags))
     return json.loads(capsys.readouterr().out)
 
 
@@ -72,6 +72,7 @@ def test_unlabelled_images_raise_the_accuracy(tmp_path):
 
 
 @on_cpu
+@on_cpu
 def test_hidden_labels_and_test_images_affect_nothing_else(tmp_path):
     first = run_here(tmp_path / "first", data=save_digits(tmp_path / "first.npz"))
 
@@ -84,8 +85,8 @@ def test_hidden_labels_and_test_images_affect_nothing_else(tmp_path):
         cached.unlink()
     second = run_here(tmp_path / "second", data=save_digits(tmp_path / "second.npz", hide))
     assert [r["selected"] for r in second] == [r["selected"] for r in first]
-    assert files(tmp_path / "first/pretraining")
-    assert files(tmp_path / "second/pretraining")
+    for folder in ("pretraining", "rounds"):
+        assert_same(*(final_state(tmp_path / run, folder) for run in ("first", "second")))
 
 
 def test_pretraining_is_reused_only_on_the_same_images_and_seed(tmp_path, monkeypatch):
@@ -227,6 +228,6 @@ def test_other_settings_or_data_are_refused_and_change_nothing(tmp_path):
     ]:
         with pytest.raises(UserError, match=message):
             run_here(workdir, **QUICK | changes)
-    run.main(Call(str(workdir)))
+    run.main(Arguments(str(workdir)))
     assert files(workdir) == before
     assert run_here(workdir, data=source.rename(tmp_path / "moved.npz"), **QUICK) == rounds

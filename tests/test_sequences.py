@@ -10,12 +10,8 @@ import numpy as np
 import pytest
 from workbench import picture, read, rewrite, tag
 
-from al_jax.commands import Call
-from al_jax.commands.project import open_project
-from al_jax.labelling.desk import Desk
-from al_jax.labelling.worker import Lesson
+from al_jax import Project
 from al_jax.models.encoder import Encoder
-from al_jax.project.student import Student
 
 STEPS = 70
 
@@ -57,11 +53,8 @@ class World:
         }
         return self.choose(names.items() or [("new", "new")])
 
-    def desk(self):
-        project = open_project(Call(str(self.bench.workdir)))
-        desk = Desk(project)
-        desk.pool, desk.looks, desk.lesson = project.pool, np.empty(0), Lesson((), [], {}, [], {})
-        return desk
+    def project(self):
+        return Project(self.bench.workdir)
 
     def hand_back(self, path):
         self.bench.call("eval", labels=path)
@@ -113,14 +106,14 @@ class World:
     def do_answer_on_the_page(self):
         id, label = self.choose(self.files), self.any_name()[1]
         image, before = self.files[id], self.labels.get(self.files[id])
-        action = self.desk().answer("tab", id, label, before or "", False, True)["action"]
+        action = self.project().answer(id, label, replaces=before or "", is_new_class=True)
         self.undoable.append((action, {image: (before, label)}, None))
         self.labels[image] = label
 
     def do_rename_a_class(self):
         if self.labels:
             old, new = self.choose(self.labels.values()), f"class {next(self.numbers)}"
-            action = self.desk().rename("tab", old, new)
+            action = self.project().rename_class(old, new)
             changed = {image: (old, new) for image, label in self.labels.items() if label == old}
             self.undoable.append((action, changed, (old, new)))
             self.labels |= dict.fromkeys(changed, new)
@@ -134,7 +127,7 @@ class World:
         action, changed, renaming = self.undoable.pop()
         if not (changed := {i: p for i, p in changed.items() if self.labels.get(i) == p[1]}):
             return
-        self.desk().undo(action)
+        self.project().undo(action)
         for image, (before, _) in changed.items():
             self.labels[image] = before
         self.labels = {image: label for image, label in self.labels.items() if label}
@@ -169,12 +162,12 @@ class World:
         return (self.labels.keys() & self.files.values()) - self.audit
 
     def check(self):
-        student = Student(open_project(Call(str(self.bench.workdir))))
-        images = [self.files[id] for id in student.pool.ids]
+        model = self.project().model()
+        images = [self.files[id] for id in model.pool.ids]
         assert sorted(images) == sorted(set(self.files.values()))
-        taught = {images[row]: label for row, label in student.standing.taught.items()}
+        taught = {images[row]: label for row, label in model.pool_labels.train.items()}
         assert taught == {image: self.labels[image] for image in self.taught()}
-        audit = {images[row]: label for row, label in student.standing.audit.items()}
+        audit = {images[row]: label for row, label in model.pool_labels.audit.items()}
         assert audit == {image: self.labels.get(image, "") for image in self.audit & {*images}}
 
 

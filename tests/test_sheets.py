@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from al_jax.errors import UserError
-from al_jax.labels import classes, csv_files, label_studio, reading
+from al_jax.project import classes
+from al_jax.project.sheets import csv_files, label_studio, reading
 
 
 def read(tmp_path, content, name="labels.csv"):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from helpers import DIVERSITY, TESTS, overrides, results
 
-from al_jax.commands import Call, sweep
+from al_jax.cli import Arguments, sweep
 from al_jax.errors import Interrupted, UserError
 from al_jax.experiment import jobs
 from al_jax.experiment.sweep import combinations, folder_name, split_values
@@ -27,16 +27,18 @@ def test_a_sweep_goes_past_a_failure_and_repeats_no_finished_run(tmp_path, monke
     monkeypatch.setenv("PYTHONPATH", str(TESTS))
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "1")
     root, started, popen = tmp_path / "runs", [], subprocess.Popen
-    call = Call(str(root), overrides=overrides(QUICK), jobs=2)
+    call = Arguments(str(root), overrides=overrides(QUICK), jobs=2)
     with pytest.raises(
         UserError, match=r"1 of 2 .*\n  strategy=plugins-repeats/seed=3: .*distinct"
     ):
-        sweep.main(Call(**vars(call) | {"vary": ["strategy=plugins:repeats,margin", "seed=3"]}))
+        sweep.main(
+            Arguments(**vars(call) | {"vary": ["strategy=plugins:repeats,margin", "seed=3"]})
+        )
     assert len(results(root / "strategy=margin/seed=3")) == 2
 
     # A run is known by its settings, wherever an earlier way of writing the sweep put it.
     monkeypatch.setattr(subprocess, "Popen", lambda *a, **k: started.append(a) or popen(*a, **k))
-    sweep.main(Call(**vars(call) | {"vary": ["seed=3", "strategy=margin"]}))
+    sweep.main(Arguments(**vars(call) | {"vary": ["seed=3", "strategy=margin"]}))
     assert not [words for (words,) in started if "run" in words]
 
 
@@ -53,7 +55,7 @@ def test_a_sweep_goes_past_a_failure_and_repeats_no_finished_run(tmp_path, monke
 )
 def test_a_mistake_in_any_combination_is_refused_before_any_runs(tmp_path, vary, message):
     with pytest.raises(UserError, match=message):
-        sweep.main(Call(str(tmp_path / "runs"), overrides=overrides(QUICK), vary=vary))
+        sweep.main(Arguments(str(tmp_path / "runs"), overrides=overrides(QUICK), vary=vary))
     assert not (tmp_path / "runs").exists()
 
 

@@ -11,9 +11,9 @@ from helpers import overrides
 from PIL import Image, PngImagePlugin
 from safetensors.numpy import save_file
 
-from al_jax.commands import Call
-from al_jax.labels.store import LabelStore
-from al_jax.main import COMMANDS
+from al_jax.cli import Arguments
+from al_jax.cli.main import COMMANDS
+from al_jax.project.store import LabelStore
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 180, 60), "blue": (50, 60, 210)}
 
@@ -89,8 +89,8 @@ class Workbench:
         flags = {k: str(v) if hasattr(v, "parts") else v for k, v in flags.items()}
         if isinstance(flags.get("labels"), str):
             flags["labels"] = [flags["labels"]]
-        module = importlib.import_module(f"al_jax.commands.{COMMANDS[command].module}")
-        module.main(Call(str(self.workdir), **flags))
+        module = importlib.import_module(f"al_jax.cli.{COMMANDS[command].module}")
+        module.main(Arguments(str(self.workdir), **flags))
 
     def select(self, budget=6, out="next.csv", **flags):
         self.call("select", budget=budget, out=self.root / out, **flags)

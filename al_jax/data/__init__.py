@@ -11,11 +11,11 @@ from al_jax.config import Data
 from al_jax.data import arrays, catalogue, decoded, digits, embedded, folder, pixels, split, tfds
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.decoded import Decoded
-from al_jax.data.images import Images, fingerprint
+from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.files import is_unicode
 from al_jax.models.encoder import Encoder
+from al_jax.utils.files import fingerprint, is_unicode
 
 log = logging.getLogger(__name__)
 # Each module has `open_source`, and a quick `signature` that changes with the source's content.
@@ -27,7 +27,7 @@ class Dataset:
     pool: Images
     pool_ids: np.ndarray
     pool_labels: np.ndarray  # For the oracle alone.
-    pool_digests: np.ndarray
+    pool_pixel_hashes: np.ndarray
     test: Images
     test_labels: np.ndarray
     classes: list[str]
@@ -38,7 +38,7 @@ class Dataset:
 
     @property
     def pool_fingerprint(self) -> str:
-        return fingerprint(self.pool_digests)
+        return fingerprint(self.pool_pixel_hashes)
 
 
 def absolute(name: str) -> str:
@@ -69,6 +69,11 @@ def open_inputs(name: str, labelled: bool = False) -> Catalogue:
     return items
 
 
+def open_unlabelled_inputs(name: str) -> Catalogue:
+    """As `open_inputs`, for predictions that may be written to a sheet."""
+    return with_unicode_names(open_inputs(name))
+
+
 def with_unicode_names(items: Catalogue) -> Catalogue:
     """Skips the files whose names no sheet can hold."""
     odd = [row for row, id in enumerate(items.ids.astype(str).tolist()) if not is_unicode(id)]
@@ -86,8 +91,8 @@ def refuse_two_kinds(name: str) -> None:
 
 def format_for(items: Catalogue, settings: Data, encoder: Encoder | None) -> PixelFormat:
     side = encoder.side if encoder else settings.image_size
-    found = pixels.common_format(items.descriptions[~items.is_test], side)
-    return found._replace(channels=3) if encoder else found
+    common = pixels.common_format(items.descriptions[~items.is_test], side)
+    return common._replace(channels=3) if encoder else common
 
 
 def load(
@@ -98,27 +103,25 @@ def load(
 ) -> Dataset:
     """Images, or with an `encoder` their embeddings. The rest is for a run that has started."""
     name = absolute(settings.source)
+    whole: Catalogue | Decoded
     if encoder:
-        whole: Catalogue | Decoded = open_catalogue(name, labelled=True)
+        whole = items = open_catalogue(name, labelled=True)
+        pool_names, test_names = _split(settings, whole, split_version)
+        # Only the images in use are embedded.
+        labelled = items.take(items.labels.astype(str) != "")
+        in_use = items.take(np.isin(_names(items), np.concatenate([pool_names, test_names])))
+        loaded = embedded.load(in_use, format_for(labelled, settings, encoder), encoder)
     else:
         # Any other stored format is the one that the data gives anyway.
         older = stored if stored and not stored.deep_colour else None
-        whole = _decoded(name, older or settings.image_size)
-    pool_names, test_names = _split(settings, whole, split_version)
-    if isinstance(whole, Catalogue):
-        assert encoder
-        # Only the images in use are embedded.
-        labelled = whole.take(whole.labels.astype(str) != "")
-        in_use = whole.take(np.isin(_names(whole), np.concatenate([pool_names, test_names])))
-        found = embedded.load(in_use, format_for(labelled, settings, encoder), encoder)
-    else:
-        found = whole
-        catalogue.report(name, found.skipped, found.unused)
+        whole = loaded = _decoded(name, older or settings.image_size)
+        pool_names, test_names = _split(settings, whole, split_version)
+        catalogue.report(name, loaded.skipped, loaded.unused)
 
-    pool = np.flatnonzero(np.isin(_names(found), pool_names))
-    test = np.flatnonzero(np.isin(_names(found), test_names))
+    pool = np.flatnonzero(np.isin(_names(loaded), pool_names))
+    test = np.flatnonzero(np.isin(_names(loaded), test_names))
     # Files that differ in their bytes may still hold the same pixels.
-    is_copy = np.isin(found.digests[test], found.digests[pool])
+    is_copy = np.isin(loaded.pixel_hashes[test], loaded.pixel_hashes[pool])
     if split.is_ours_to_draw(settings, whole, split_version):
         test = test[~is_copy]
     elif is_copy.any():
@@ -129,22 +132,22 @@ def load(
         )
     if not len(test):
         raise UserError(f"{name} has too few distinct images to hold any out for testing.")
-    names = np.unique(found.labels[split.usable_rows(settings, found, split_version)])
-    labels = np.searchsorted(names, found.labels)
+    names = np.unique(loaded.labels[split.usable_rows(settings, loaded, split_version)])
+    labels = np.searchsorted(names, loaded.labels)
     return Dataset(
-        pool=found.images.take(pool),
-        pool_ids=distinct_ids(settings, found.ids, found.is_test)[pool],
+        pool=loaded.images.take(pool),
+        pool_ids=distinct_ids(settings, loaded.ids, loaded.is_test)[pool],
         pool_labels=labels[pool].astype(np.int32),
-        pool_digests=found.digests[pool],
-        test=found.images.take(test),
+        pool_pixel_hashes=loaded.pixel_hashes[pool],
+        test=loaded.images.take(test),
         test_labels=labels[test].astype(np.int32),
         classes=[str(name) for name in names],
-        format=found.format,
+        format=loaded.format,
         fingerprint=fingerprint(
-            found.digests[pool], labels[pool], found.digests[test], labels[test]
+            loaded.pixel_hashes[pool], labels[pool], loaded.pixel_hashes[test], labels[test]
         ),
-        source_fingerprint=fingerprint(whole.contents, whole.labels, whole.is_test),
-        has_images=found.has_images,
+        source_fingerprint=fingerprint(whole.file_hashes, whole.labels, whole.is_test),
+        has_images=loaded.has_images,
     )
 
 
@@ -159,10 +162,10 @@ def prepare(items: Catalogue, target: PixelFormat, encoder: Encoder | None) -> D
     """The items as a learner takes them: as embeddings, or with no `encoder` as pixels."""
     if encoder:
         return embedded.load(items, target, encoder)
-    listing = fingerprint(items.ids, items.labels, items.contents), items.skipped
-    found = decoded.load(f"items of {items.name}", listing, lambda: items, target, replace=True)
-    catalogue.report(items.name, found.skipped, found.unused)
-    return found
+    listing = fingerprint(items.ids, items.labels, items.file_hashes), items.skipped
+    loaded = decoded.load(f"items of {items.name}", listing, lambda: items, target, replace=True)
+    catalogue.report(items.name, loaded.skipped, loaded.unused)
+    return loaded
 
 
 def load_for_evaluation(settings: Data) -> Catalogue:
@@ -187,7 +190,7 @@ def _split(settings: Data, whole: Catalogue | Decoded, version: int) -> list[np.
             listing = _decoded(name, None)
         elif isinstance(whole, Decoded):
             listing = open_catalogue(name, labelled=True)
-    keys = listing.contents if isinstance(listing, Catalogue) else listing.digests
+    keys = listing.file_hashes if isinstance(listing, Catalogue) else listing.pixel_hashes
     return [_names(listing)[rows] for rows in split.parts(settings, listing, keys, version)]
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from al_jax.cache import cache_folder
 from al_jax.data.source import Source, concatenate
 from al_jax.errors import UserError
-from al_jax.files import stamp
+from al_jax.utils.cache import cache_folder
+from al_jax.utils.files import stamp
 
 # The graph learner works with matrices of this many rows and columns.
 LONGEST_EMBEDDING = 8192
@@ -50,6 +50,14 @@ def open_source(name: str, labelled: bool) -> Source:
     )
 
 
+def check_embedding_length(name: str, length: int) -> None:
+    if length > LONGEST_EMBEDDING:
+        raise UserError(
+            f"The embeddings in {name} have {length:,} values each, and the limit is "
+            f"{LONGEST_EMBEDDING:,}. Pool them over their positions, or reduce them by PCA."
+        )
+
+
 def _mapped(name: str, keys: set[str]) -> dict[str, np.ndarray]:
     suffix = Path(name).suffix.lower()
     try:
@@ -72,9 +80,8 @@ def _mapped(name: str, keys: set[str]) -> dict[str, np.ndarray]:
 
 
 def _part(name: str, arrays: dict[str, np.ndarray], part: str, kind: str, labelled: bool) -> Source:
-    for key in (f"{part}_{kind}", *[f"{part}_labels"] * labelled):
-        if key not in arrays:
-            raise UserError(f"{name} has no array named {key}.")
+    if labelled and f"{part}_labels" not in arrays:
+        raise UserError(f"{name} has no array named {part}_labels.")
     items = np.asarray(arrays[f"{part}_{kind}"])
     if items.ndim == 4 and items.shape[1] in (1, 3) and items.shape[3] > 4:
         items = items.transpose(0, 2, 3, 1)
@@ -88,11 +95,8 @@ def _part(name: str, arrays: dict[str, np.ndarray], part: str, kind: str, labell
             f"{part}_{kind} in {name} must be numbers shaped {shapes}, "
             f"not {items.dtype} {items.shape}."
         )
-    if kind == "embeddings" and items.shape[1] > LONGEST_EMBEDDING:
-        raise UserError(
-            f"The embeddings in {name} have {items.shape[1]:,} values each, and the limit is "
-            f"{LONGEST_EMBEDDING:,}. Pool them over their positions, or reduce them by PCA."
-        )
+    if kind == "embeddings":
+        check_embedding_length(name, items.shape[1])
 
     def column(key: str, default: np.ndarray) -> np.ndarray:
         values = arrays.get(key, default)

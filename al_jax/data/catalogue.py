@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from al_jax import parallel
-from al_jax.cache import DAMAGE, cache_folder
 from al_jax.data import image_files, pixels
 from al_jax.data.source import Raw, Source
 from al_jax.errors import UserError
-from al_jax.files import content_key, stamp, write_atomically
-from al_jax.progress import progress_bar
+from al_jax.utils.cache import DAMAGE, cache_folder
+from al_jax.utils.files import content_key, stamp, write_atomically
+from al_jax.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 # Raise this when reading or decoding changes, so that older caches are not used.
@@ -36,8 +36,8 @@ class Catalogue:
     name: str
     source: Source
     rows: np.ndarray  # In the source.
-    contents: np.ndarray  # 32 hex digits.
-    descriptions: np.ndarray  # Of `pixels.describe`.
+    file_hashes: np.ndarray  # 32 hex digits.
+    descriptions: np.ndarray  # Of the dtype `pixels.DESCRIPTION`.
     skipped: list[str]  # Each item that was left out, with the reason.
 
     def __len__(self) -> int:
@@ -70,7 +70,7 @@ class Catalogue:
         return self.source.read(int(self.rows[row]))
 
     def read_as_listed(self, row: int) -> Raw:
-        """A file's bytes, which are those that its entry in `contents` names.
+        """A file's bytes, which are those that its entry in `file_hashes` names.
 
         Raises:
           FileChanged: The file has been replaced or edited since it was listed.
@@ -78,12 +78,12 @@ class Catalogue:
         if not isinstance(raw := self.read(row), Path):
             return raw
         content = raw.read_bytes()
-        if content_of(content) != self.contents[row]:
+        if file_hash_of(content) != self.file_hashes[row]:
             raise FileChanged("it changed while al_jax was running")
         return content
 
     def take(self, index: np.ndarray) -> "Catalogue":
-        parts = self.rows[index], self.contents[index], self.descriptions[index]
+        parts = self.rows[index], self.file_hashes[index], self.descriptions[index]
         return Catalogue(self.name, self.source, *parts, self.skipped)
 
     def without(self, problems: dict[int, str]) -> "Catalogue":
@@ -110,7 +110,7 @@ def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
                 raise ValueError("it has NaN or infinite values")
         # Describing first refuses a file that is past the limits before it is read in full.
         about = (0, 0, np.inf, -np.inf) if source.is_embedded else pixels.describe(raw, deep_colour)
-        entries[row] = [content_of(raw), *about]
+        entries[row] = [file_hash_of(raw), *about]
 
     if source.folder is None:
         problems = for_each("Reading", count, inspect, threads=1)
@@ -127,9 +127,11 @@ def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
         if len(new) > len(problems):
             fresh = {key: entry for key, entry in zip(stamps, entries, strict=True) if entry[0]}
             write_atomically(index, json.dumps(fresh).encode())
-    contents = np.array([entry[0] for entry in entries], "U32")
-    descriptions = np.array([entry[1:] for entry in entries], float).reshape(-1, 4)
-    return Catalogue(name, source, np.arange(count), contents, descriptions, []).without(problems)
+    file_hashes = np.array([entry[0] for entry in entries], "U32")
+    descriptions = np.array([tuple(entry[1:]) for entry in entries], pixels.DESCRIPTION)
+    return Catalogue(name, source, np.arange(count), file_hashes, descriptions, []).without(
+        problems
+    )
 
 
 def _read_index(path: Path) -> dict[str, list]:
@@ -140,7 +142,7 @@ def _read_index(path: Path) -> dict[str, list]:
         return {}
 
 
-def content_of(raw: Raw) -> str:
+def file_hash_of(raw: Raw) -> str:
     """Labels are stored under this name, so it must never change."""
     if isinstance(raw, Path):
         with raw.open("rb") as file:
@@ -149,7 +151,7 @@ def content_of(raw: Raw) -> str:
     return hashlib.sha256(data).hexdigest()[:32]
 
 
-def digest_of(array: np.ndarray) -> int:
+def pixel_hash_of(array: np.ndarray) -> int:
     """64 bits that tell whether two decoded images are the same."""
     return int.from_bytes(hashlib.sha256(array.tobytes()).digest()[:8])
 

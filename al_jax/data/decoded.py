@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from al_jax.cache import DAMAGE, cache_folder
 from al_jax.data import catalogue, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.files import content_key
+from al_jax.utils.cache import DAMAGE, cache_folder
+from al_jax.utils.files import content_key
 
 # Raise this when the files below change, or what a source lists, so that older ones are not used.
 LAYOUT = 2
@@ -32,8 +32,8 @@ class Decoded:
     ids: np.ndarray
     labels: np.ndarray
     is_test: np.ndarray
-    contents: np.ndarray
-    digests: np.ndarray  # uint64, of the pixels.
+    file_hashes: np.ndarray
+    pixel_hashes: np.ndarray  # uint64, of the pixels.
     skipped: list[str]  # Each image that was left out, with the reason.
     unused: tuple[str, ...] = ()  # This and the next are the source's.
     tests_on_validation: bool = False
@@ -41,9 +41,9 @@ class Decoded:
 
     @classmethod
     def of(
-        cls, items: Catalogue, images: Images, format: PixelFormat, digests: np.ndarray
+        cls, items: Catalogue, images: Images, format: PixelFormat, pixel_hashes: np.ndarray
     ) -> "Decoded":
-        columns = items.ids, items.labels, items.is_test, items.contents, digests
+        columns = items.ids, items.labels, items.is_test, items.file_hashes, pixel_hashes
         about = items.skipped, items.source.unused, items.tests_on_validation, items.has_images
         return cls(images, format, *columns, *about)
 
@@ -102,7 +102,7 @@ def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path
             "Set AL_JAX_CACHE to another folder, or lower data.image_size."
         )
     images = np.lib.format.open_memmap(folder / "images.npy", "w+", np.uint8, shape)
-    digests = np.zeros(len(items), np.uint64)
+    pixel_hashes = np.zeros(len(items), np.uint64)
     changed: list[int] = []
 
     def decode(row: int) -> None:
@@ -112,7 +112,7 @@ def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path
             changed.append(row)
             return
         images[row] = image = pixels.decode(raw, target)
-        digests[row] = catalogue.digest_of(image)
+        pixel_hashes[row] = catalogue.pixel_hash_of(image)
 
     problems = catalogue.for_each("Decoding", len(items), decode)
     if changed:
@@ -127,8 +127,8 @@ def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path
         ids=items.ids,
         labels=items.labels,
         is_test=items.is_test,
-        contents=items.contents,
-        digests=digests[rows],
+        file_hashes=items.file_hashes,
+        pixel_hashes=pixel_hashes[rows],
     )
     about = {
         "format": target,

@@ -7,16 +7,16 @@ import time
 
 import numpy as np
 
-from al_jax.cache import cache_folder
 from al_jax.data import catalogue, image_files, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.decoded import Decoded
 from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
-from al_jax.files import content_key, database
 from al_jax.models.encoder import Encoder
-from al_jax.progress import progress_bar
+from al_jax.utils.cache import cache_folder
+from al_jax.utils.files import content_key, database
+from al_jax.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 # An interrupted pass loses at most this much work.
@@ -27,11 +27,11 @@ def load(items: Catalogue, target: PixelFormat, encoder: Encoder) -> Decoded:
     """Embeds those of the `items` that the cache lacks. Embeddings pass through as they are."""
     if items.source.is_embedded:
         vectors = np.array([items.read(row) for row in range(len(items))], np.float32)
-        digests = np.array([int(content[:16], 16) for content in items.contents], np.uint64)
+        pixel_hashes = np.array([int(each[:16], 16) for each in items.file_hashes], np.uint64)
     else:
-        items, vectors, digests = _embed(items, target, encoder)
+        items, vectors, pixel_hashes = _embed(items, target, encoder)
     catalogue.report(items.name, items.skipped, items.source.unused)
-    return Decoded.of(items, Images(vectors, np.arange(len(vectors))), target, digests)
+    return Decoded.of(items, Images.of(vectors), target, pixel_hashes)
 
 
 def _embed(
@@ -39,7 +39,7 @@ def _embed(
 ) -> tuple[Catalogue, np.ndarray, np.ndarray]:
     # The intensity scale matters only to the images that it applies to.
     scales = np.where(pixels.has_depth(items.descriptions), content_key(target), "")
-    keys = np.char.add(items.contents, scales).tolist()
+    keys = np.char.add(items.file_hashes, scales).tolist()
     path = cache_folder("embeddings") / f"{content_key(catalogue.VERSION, encoder.key)}.sqlite"
 
     def through_cache() -> tuple[dict[str, tuple[bytes, bytes]], dict[str, str]]:
@@ -64,11 +64,11 @@ def _embed(
             f"Cannot keep embeddings in {path}: {error}. AL_JAX_CACHE names another folder."
         ) from error
     items = items.without({row: reasons[key] for row, key in enumerate(keys) if key in reasons})
-    digests, vectors = zip(*(found[key] for key in keys if key not in reasons), strict=True)
+    pixel_hashes, vectors = zip(*(found[key] for key in keys if key not in reasons), strict=True)
     return (
         items,
         np.frombuffer(b"".join(vectors), "<f4").reshape(len(items), -1),
-        np.frombuffer(b"".join(digests), ">u8").astype(np.uint64),
+        np.frombuffer(b"".join(pixel_hashes), ">u8").astype(np.uint64),
     )
 
 
@@ -89,7 +89,7 @@ def _fill(
     encoder: Encoder,
 ) -> dict[str, str]:
     """Embeds the row under each key, and returns the reason for each key that failed."""
-    reasons, digests = {}, {}
+    reasons, pixel_hashes = {}, {}
     pending: list[tuple[str, bytes, bytes]] = []
 
     def decode(key: str) -> np.ndarray | None:
@@ -98,7 +98,7 @@ def _fill(
         except image_files.UNREADABLE as error:
             reasons[key] = str(error)
             return None
-        digests[key] = catalogue.digest_of(image).to_bytes(8)
+        pixel_hashes[key] = catalogue.pixel_hash_of(image).to_bytes(8)
         return image
 
     def commit() -> float:
@@ -111,7 +111,7 @@ def _fill(
     try:
         with progress_bar("Embedding", len(items), "image", len(items) - len(rows), 1) as bar:
             for key, vector in encoder.map(decode, list(rows)):
-                pending.append((key, digests.pop(key), vector.astype("<f4").tobytes()))
+                pending.append((key, pixel_hashes.pop(key), vector.astype("<f4").tobytes()))
                 bar.update()
                 if time.monotonic() - committed > COMMIT_SECONDS:
                     committed = commit()

@@ -11,7 +11,7 @@ import numpy as np
 
 from al_jax.data.source import Source
 from al_jax.errors import UserError
-from al_jax.files import stamp
+from al_jax.utils.files import stamp
 
 READABLE = ".jpg .jpeg .jpe .jfif .png .tif .tiff .webp .bmp .gif .ppm .pgm .avif .jp2"
 # These are reported as skipped, where other files are passed over.

@@ -1,7 +1,6 @@
 """A set of images without their labels."""
 
 import dataclasses
-import hashlib
 
 import numpy as np
 
@@ -13,6 +12,10 @@ class Images:
     array: np.ndarray
     rows: np.ndarray
 
+    @classmethod
+    def of(cls, array: np.ndarray) -> "Images":
+        return cls(array, np.arange(len(array)))
+
     def __len__(self) -> int:
         return len(self.rows)
 
@@ -23,12 +26,9 @@ class Images:
         return Images(self.array, self.rows[index])
 
     @property
+    def are_embeddings(self) -> bool:
+        return self.array.ndim == 2
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return (len(self), *self.array.shape[1:])
-
-
-def fingerprint(*arrays: np.ndarray) -> str:
-    digest = hashlib.sha256()
-    for array in arrays:
-        digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-    return digest.hexdigest()[:20]

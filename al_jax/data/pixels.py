@@ -17,6 +17,8 @@ OUTLIERS = 1e-4
 # Data that fills half of a usual range gets that range, and so equals its 8-bit version.
 USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 STRIP_PIXELS = 2**22
+# What `describe` gives. An 8-bit image has the empty range from infinity to minus infinity.
+DESCRIPTION = np.dtype([("side", float), ("has_colour", bool), ("low", float), ("high", float)])
 
 
 class PixelFormat(NamedTuple):
@@ -52,13 +54,13 @@ def describe(raw: Raw, deep_colour: bool = True) -> tuple[float, ...]:
 
 def has_depth(descriptions: np.ndarray) -> np.ndarray:
     """Which rows of `describe` are of images that the intensity scale applies to."""
-    return np.isfinite(descriptions[:, 2])
+    return np.isfinite(descriptions["low"])
 
 
 def common_format(descriptions: np.ndarray, side: int | None) -> PixelFormat:
     """The format for a dataset, from a row of `describe` for each of its training images."""
-    sides, colour, lows, highs = descriptions.T
-    side = side or min(int(np.median(sides)), LARGEST_DEFAULT_SIDE)
+    lows, highs = descriptions["low"], descriptions["high"]
+    side = side or min(int(np.median(descriptions["side"])), LARGEST_DEFAULT_SIDE)
     black, white = (lows.min(), highs.max()) if has_depth(descriptions).any() else (0, 0)
     for usual in USUAL_WHITES:
         if black >= 0 and white <= usual and white - black >= usual / 2:
@@ -69,7 +71,8 @@ def common_format(descriptions: np.ndarray, side: int | None) -> PixelFormat:
             "Do the files mix bit depths?",
             *(flattened, black, white),
         )
-    return PixelFormat(side, 3 if colour.any() else 1, float(black), float(white))
+    channels = 3 if descriptions["has_colour"].any() else 1
+    return PixelFormat(side, channels, float(black), float(white))
 
 
 def decode(raw: Raw, target: PixelFormat) -> np.ndarray:

@@ -72,9 +72,11 @@ def parts(
     return rows[pool], rows[test]
 
 
-def held_out(digests: np.ndarray, labels: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+def held_out(
+    pixel_hashes: np.ndarray, labels: np.ndarray, fraction: float, seed: int
+) -> np.ndarray:
     """A mask over `fraction` of each class, rounded up. Identical images fall on one side."""
-    _, first, group = np.unique(digests, return_index=True, return_inverse=True)
+    _, first, group = np.unique(pixel_hashes, return_index=True, return_inverse=True)
     order = np.random.default_rng(seed).permutation(len(first))
     order = order[np.argsort(labels[first][order], kind="stable")]
     _, starts, sizes = np.unique(labels[first][order], return_index=True, return_counts=True)

@@ -1,1 +1,1 @@
-"""The active-learning loop, and the work directory that it keeps."""
+"""Active learning with hidden labels as the oracle. `al_jax.run` is its interface."""

@@ -4,7 +4,7 @@ import dataclasses
 import statistics
 from typing import Any
 
-from al_jax.experiment.plan import Round
+from al_jax.engine.plan import Round
 
 
 @dataclasses.dataclass
@@ -28,7 +28,8 @@ class History:
         last = self.evaluations[-1]
         # In a shortened round the last `window` evaluations would reach back to its first steps.
         halfway = (current.start + current.end) / 2
-        late = [entry["accuracy"] for entry in self.evaluations if entry["step"] > halfway]
+        late = [entry["accuracy"] for entry in self.evaluations[:-1] if entry["step"] > halfway]
+        late.append(last["accuracy"])
         self.rounds.append(
             {
                 "round": len(self.rounds),

@@ -1,18 +1,20 @@
 """What an experiment's work directory remembers of how it was started."""
 
+import copy
 import dataclasses
 import logging
 from typing import Any
 
+from al_jax import parallel
 from al_jax.config import Config, flatten, update, validate
 from al_jax.data.pixels import PixelFormat
+from al_jax.engine.contents import WEIGHTS, content_names
+from al_jax.engine.workdir import Workdir, manifest_json
 from al_jax.errors import UserError
-from al_jax.experiment.contents import WEIGHTS, content_names
-from al_jax.files import content_key
+from al_jax.learners import learner_type
+from al_jax.utils.files import content_key
 
 log = logging.getLogger(__name__)
-# Of a work directory of either kind.
-FORMAT = 3
 # Settings that format 1 lacked, with the values in effect then. While a recipe has these values,
 # it keeps the name that it had.
 LATER_SETTINGS = {
@@ -24,12 +26,6 @@ LATER_SETTINGS = {
     "balance.batches": False,
     "balance.alignment": 0.0,
 }
-
-
-def as_json(record: Any) -> dict[str, Any]:
-    """The stored form of a dataclass that has a `config` and a `pixel_format`."""
-    changed = {"config": flatten(record.config), "pixel_format": record.pixel_format._asdict()}
-    return {"format": FORMAT, **vars(record), **changed}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,23 +44,20 @@ class Manifest:
     test_images: int | None = None
     contents: dict[str, str] = dataclasses.field(default_factory=dict)  # Of `content_names`.
 
-    def to_json(self) -> dict[str, Any]:
-        return as_json(self)
-
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "Manifest":
         fields = {name: value for name, value in stored.items() if name != "format"}
         fields["config"] = update(Config(), LATER_SETTINGS | stored["config"])
         fields["pixel_format"] = PixelFormat(**{"deep_colour": False} | stored["pixel_format"])
-        found = cls(**fields)
-        validate(found.config)
+        manifest = cls(**fields)
+        validate(manifest.config)
         kinds = {"data_fingerprint": str, "classes": list, "planned_steps": int, "contents": dict}
         for name, kind in kinds.items():
-            if not isinstance(getattr(found, name), kind):
+            if not isinstance(getattr(manifest, name), kind):
                 raise TypeError(f"{name} is no {kind.__name__}")
-        if not (found.classes and stored["config"]):
+        if not (manifest.classes and stored["config"]):
             raise ValueError("it names no classes or no settings")
-        return found
+        return manifest
 
     def summary(self) -> dict[str, Any]:
         """Runs with one recipe differ only in their seed."""
@@ -83,14 +76,18 @@ class Manifest:
 
     def settings_that_differ(self, config: Config) -> list[str]:
         """The data and weights may have moved, and budgets have been appended. All else stays."""
-        before, now = flatten(self.config), flatten(config)
+        before, now = flatten(self.config), flatten(self._with_unused_as_stored(config))
         now["data.source"] = before["data.source"]
         if tuple(config.budgets[: len(self.config.budgets)]) == self.config.budgets:
             now["budgets"] = before["budgets"]
         if any(now[name] != before[name] for name in WEIGHTS):
             moved = self.contents.items() & content_names(config).items()
             now |= {name: before[name] for name, _ in moved if name in WEIGHTS}
-        return [f"{key}={before[key]}, not {now[key]}" for key in now if now[key] != before[key]]
+        return [
+            f"{name}={before.get(name)}, not {now.get(name)}"
+            for name in now | before
+            if now.get(name) != before.get(name)
+        ]
 
     def continued_with(self, config: Config) -> "Manifest":
         """For a later call on this run. Refuses other weights under the same name.
@@ -98,7 +95,7 @@ class Manifest:
         A plug-in may have been edited, perhaps to mend what stopped the run. Both versions are
         then recorded, so that the run is averaged with none that had only one of them.
         """
-        contents = dict(self.contents)
+        config, contents = self._with_unused_as_stored(config), dict(self.contents)
         for name, now in content_names(config).items():
             if contents.get(name, now).rpartition(" then ")[2] == now:
                 continue
@@ -108,3 +105,32 @@ class Manifest:
             log.warning("The code of %s has changed since this run started.", value)
             contents[name] += f" then {now}"
         return dataclasses.replace(self, config=config, contents=contents)
+
+    def _with_unused_as_stored(self, config: Config) -> Config:
+        stored, unused = (
+            flatten(self.config),
+            learner_type(self.config).unused_settings(self.config),
+        )
+        return update(copy.deepcopy(config), {name: stored[name] for name in unused})
+
+
+def read_manifest(workdir: Workdir) -> Manifest | None:
+    """None if no run has started here, and one may."""
+    if workdir.project_manifest.exists():
+        raise UserError(f"{workdir.path} holds a person's labels. Use another work directory.")
+    manifest = workdir.read_manifest(workdir.run_manifest, Manifest.from_json)
+    for owned in (workdir.results, workdir.checkpoints, workdir.pretraining, workdir.rounds):
+        if manifest is None and owned.exists():
+            raise UserError(f"{owned} exists with no run.json. Use a new work directory.")
+    return manifest
+
+
+def shared_manifest(workdir: Workdir) -> Manifest | None:
+    """As the leader reads it, since the other hosts of a job may not see the work directory."""
+
+    def as_json() -> dict[str, Any] | None:
+        manifest = read_manifest(workdir)
+        return manifest_json(manifest) if manifest else None
+
+    stored = parallel.from_leader(as_json)
+    return Manifest.from_json(stored) if stored else None

@@ -1,6 +1,4 @@
-"""The two places that see hidden labels: the oracle and evaluation."""
-
-from typing import Any
+"""What sees the pool's hidden labels: the oracle, and the grading of pseudo-labels."""
 
 import numpy as np
 
@@ -15,21 +13,10 @@ class HiddenLabels:
         return self._labels[rows]
 
 
-def grade_pseudo_labels(taught: np.ndarray, labels: np.ndarray) -> dict[str, float | None]:
-    """The share of guesses that were `taught` (not -1), and the accuracy of those."""
-    if not len(taught):
+def grade_pseudo_labels(pseudo_labels: np.ndarray, labels: np.ndarray) -> dict[str, float | None]:
+    """The share of `pseudo_labels` that the loss used (not -1), and the accuracy of those."""
+    if not len(pseudo_labels):
         return {}
-    used = taught >= 0
-    accuracy = float((taught == labels)[used].mean()) if used.any() else None
+    used = pseudo_labels >= 0
+    accuracy = float((pseudo_labels == labels)[used].mean()) if used.any() else None
     return {"pseudo_label_rate": float(used.mean()), "pseudo_label_accuracy": accuracy}
-
-
-def grade(probabilities: np.ndarray, labels: np.ndarray, classes: list[str]) -> dict[str, Any]:
-    """The accuracy over all images, and over those of each class that has some."""
-    correct = probabilities.argmax(axis=1) == labels
-    return {
-        "accuracy": float(correct.mean()),
-        "class_accuracy": {
-            classes[label]: float(correct[labels == label].mean()) for label in np.unique(labels)
-        },
-    }

@@ -2,14 +2,15 @@
 
 import dataclasses
 import itertools
+import json
 import re
 from collections.abc import Sequence
 
-from al_jax.config import Config, flatten
+from al_jax.config import OPTIONS, Config, flatten
+from al_jax.engine.workdir import Workdir, find_workdirs
 from al_jax.errors import UserError, unknown
-from al_jax.experiment.manifest import Manifest
-from al_jax.experiment.workdir import Workdir, find_workdirs
-from al_jax.files import content_key
+from al_jax.experiment.manifest import Manifest, read_manifest
+from al_jax.utils.files import content_key
 
 # Beside the settings, these two flags can vary.
 FLAGS = ("config", "data")
@@ -28,8 +29,11 @@ class Started:
         return is_same_data and not self.manifest.settings_that_differ(config)
 
     def has_finished(self, config: Config) -> bool:
-        results = self.workdir.read_results()
-        return results is not None and len(results["rounds"]) == len(config.budgets)
+        try:
+            rounds = json.loads(self.workdir.results.read_bytes())["rounds"]
+        except (OSError, ValueError, KeyError, TypeError):
+            return False  # The run will write its results again.
+        return isinstance(rounds, list) and len(rounds) == len(config.budgets)
 
 
 def combinations(varied: Sequence[str]) -> list[dict[str, str]]:
@@ -43,14 +47,14 @@ def combinations(varied: Sequence[str]) -> list[dict[str, str]]:
         name = name.strip().removeprefix("config.")
         if not has_values:
             raise UserError(f"Write --vary as NAME=A,B, not as {text!r}.")
-        if name not in (known := [*FLAGS, *flatten(Config())]):
+        if name not in (known := [*FLAGS, *flatten(Config())]) and not name.startswith(OPTIONS):
             raise unknown("setting", name, known)
         name = "data" if name == "data.source" else name
         values[name] = list(dict.fromkeys([*values.get(name, []), *split_values(listed)]))
-    found = [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
+    runs = [dict(zip(values, each, strict=True)) for each in itertools.product(*values.values())]
     if "seed" in values:
-        found.sort(key=lambda each: values["seed"].index(each["seed"]))
-    return found
+        runs.sort(key=lambda each: values["seed"].index(each["seed"]))
+    return runs
 
 
 def split_values(text: str) -> list[str]:
@@ -76,12 +80,12 @@ def folder_name(combination: dict[str, str]) -> str:
 
 def started_below(root: Workdir) -> list[Started]:
     """A run is known by its settings, so a sweep may be written another way and still resume."""
-    found = []
+    started = []
     for workdir in find_workdirs(root) if root.path.is_dir() else ():
         try:
-            stored = workdir.read_manifest()
+            manifest = read_manifest(workdir)
         except (UserError, OSError):
             continue  # If a run is to go here, it will fail and say why.
-        if stored:
-            found.append(Started(workdir, Manifest.from_json(stored)))
-    return found
+        if manifest:
+            started.append(Started(workdir, manifest))
+    return started

@@ -1,16 +1,29 @@
-"""Learners turn a pool and some labels into probabilities and embeddings."""
+"""Learners turn a pool and some labels into class probabilities and embeddings."""
 
-from al_jax import parallel
-from al_jax.config import Config
-from al_jax.data.images import Images
+from al_jax.config import Config, with_derived_settings
+from al_jax.errors import unknown
 from al_jax.learners.base import Learner
-from al_jax.learners.graph import GraphLearner
-from al_jax.learners.network import NetworkLearner
+from al_jax.learners.graph.learner import GraphLearner
+from al_jax.learners.linear import LinearProbe
+from al_jax.learners.network.learner import NetworkLearner
+from al_jax.objectives import METHODS
+
+# By `method`. Each objective in METHODS, and any that is a user's own, trains a network.
+LEARNERS: dict[str, type[Learner]] = {
+    "graph": GraphLearner,
+    "linear": LinearProbe,
+    **dict.fromkeys(METHODS, NetworkLearner),
+}
 
 
-def make_learner(
-    config: Config, pool: Images, classes: int, planned_steps: int, devices: parallel.Devices
-) -> Learner:
-    if config.is_frozen:
-        return GraphLearner(config, pool, classes)
-    return NetworkLearner(config, pool, classes, planned_steps, devices)
+def learner_type(config: Config) -> type[Learner]:
+    if ":" in config.method:
+        return NetworkLearner
+    if config.method not in LEARNERS:
+        raise unknown("method", config.method, LEARNERS)
+    return LEARNERS[config.method]
+
+
+def resolve(config: Config) -> Config:
+    """A copy in which every setting that was left at None is derived."""
+    return with_derived_settings(config, learner_type(config).default_settings(config))

@@ -8,17 +8,18 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 
-from al_jax import lookup, parallel
+from al_jax import parallel
 from al_jax.config import Config
 from al_jax.errors import UserError
+from al_jax.models import pretrained
 from al_jax.models.dinov2 import DINOv2
 from al_jax.models.layers import BatchNorm
 from al_jax.models.network import Head, Network, Variables
 from al_jax.models.network_in_network import NetworkInNetwork
 from al_jax.models.resnet import ResNet
 from al_jax.models.small import SmallNet
-from al_jax.models.weights import IMAGENET_MEAN, IMAGENET_STD, load_backbone
 from al_jax.models.wide_resnet import WideResNet
+from al_jax.utils import lookup
 
 MODELS: dict[str, Callable[..., nn.Module]] = {
     "small": SmallNet,
@@ -34,22 +35,27 @@ MODELS: dict[str, Callable[..., nn.Module]] = {
 
 
 def build_network(config: Config, heads: tuple[Head, ...], devices: parallel.Devices) -> Network:
-    backbone = lookup.entry_or_import("model", config.model, MODELS)
-    module_class = getattr(backbone, "func", backbone)
-    if not (inspect.isclass(module_class) and issubclass(module_class, nn.Module)):
-        raise UserError(f"The model {config.model!r} must be a flax.linen.Module class.")
-    assert config.norm_momentum is not None
+    backbone, module_class = _backbone(config)
     norm = functools.partial(BatchNorm, config.norm_momentum, devices)
     dtype = parallel.compute_dtype(config.precision)
     declared = inspect.signature(module_class).parameters
-    offered = {
+    arguments = {
         name: value for name, value in (("norm", norm), ("dtype", dtype)) if name in declared
     }
-    # Pretrained weights fix the scale of their inputs.
-    mean, std = (
-        (IMAGENET_MEAN, IMAGENET_STD) if config.weights else (config.pixel_mean, config.pixel_std)
-    )
-    return Network(functools.partial(backbone, **offered), heads, norm, mean, std, dtype)
+    if config.model not in MODELS:
+        arguments |= lookup.options_for(backbone, config.options)
+    mean, std = config.pixel_mean, config.pixel_std
+    if config.weights:
+        # Pretrained weights fix the scale of their inputs.
+        family = pretrained.family_of(module_class)
+        mean, std = family.pixel_mean, family.pixel_std
+    return Network(functools.partial(backbone, **arguments), heads, norm, mean, std, dtype)
+
+
+def with_pretrained_backbone(config: Config, variables: Variables) -> Variables:
+    """`variables` with the config's `weights` in place of the backbone's."""
+    _, module_class = _backbone(config)
+    return pretrained.load_backbone(variables, pretrained.family_of(module_class), config.weights)
 
 
 def check_network(config: Config, network: Network, image_shape: tuple[int, ...]) -> Variables:
@@ -71,4 +77,13 @@ def check_network(config: Config, network: Network, image_shape: tuple[int, ...]
         ) from error
     if (shape := outputs["features"].shape)[:-1] != (2,):
         raise UserError(f"The model {config.model!r} must give [batch, features], not {shape}.")
-    return load_backbone(variables, config.weights) if config.weights else variables
+    return with_pretrained_backbone(config, variables) if config.weights else variables
+
+
+def _backbone(config: Config) -> tuple[Callable[..., nn.Module], type]:
+    """What makes the backbone, and its class. The two differ for a `functools.partial`."""
+    backbone = lookup.entry_or_import("model", config.model, MODELS)
+    module_class = getattr(backbone, "func", backbone)
+    if not (inspect.isclass(module_class) and issubclass(module_class, nn.Module)):
+        raise UserError(f"The model {config.model!r} must be a flax.linen.Module class.")
+    return backbone, module_class

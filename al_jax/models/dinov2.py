@@ -79,8 +79,11 @@ class DINOv2(nn.Module):
         return nn.LayerNorm(1e-6, name="norm")(x[:, 0])
 
 
-def from_transformers(stored: dict[str, np.ndarray], tokens: int) -> dict[str, np.ndarray]:
-    """Our parameters for images of `tokens` tokens, from arrays with `transformers`' names."""
+def from_transformers(
+    stored: dict[str, np.ndarray], shapes: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """Our parameters, of these `shapes`, from arrays with `transformers`' names."""
+    tokens = shapes["positions"][0]
     kernel = stored["embeddings.patch_embeddings.projection.weight"]
     params = {
         "patches.kernel": kernel.transpose(2, 3, 1, 0).reshape(-1, len(kernel)),

@@ -11,12 +11,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from al_jax import lookup, parallel
+from al_jax import parallel
 from al_jax.config import Config
 from al_jax.errors import UserError
-from al_jax.files import content_key
 from al_jax.models import build_network, check_network, weights
 from al_jax.models.network import Variables
+from al_jax.utils import lookup
+from al_jax.utils.files import content_key
 
 T = TypeVar("T")
 ACCELERATOR_BATCH = 64
@@ -43,14 +44,15 @@ class Encoder:
     @functools.cached_property
     def key(self) -> str:
         """Changes with anything that changes an embedding."""
-        content = weights.digest(self.check())
-        precision = jnp.dtype(self._network.dtype).name
-        return content_key(
-            lookup.content_name("model", self._config.model), content, self.side, precision
-        )
+        config, file_hash = self._config, weights.digest(self.weights_file())
+        parts = [lookup.content_name("model", config.model), file_hash, self.side]
+        parts.append(jnp.dtype(self._network.dtype).name)
+        if ":" in config.model and config.options:
+            parts.append(config.options)
+        return content_key(*parts)
 
-    def check(self) -> Path:
-        """The file of the weights, which must be there to be had."""
+    def weights_file(self) -> Path:
+        """Downloads it if need be."""
         if not self._config.weights:
             raise UserError("Embedding needs a config with `weights`, such as --config=pretrained.")
         return weights.locate(self._config.weights)
@@ -90,8 +92,3 @@ class Encoder:
                 self._on_device[device] = jax.device_put(self.variables, device)
                 return embed()
         return embed()
-
-
-def encoder_for(config: Config) -> Encoder | None:
-    """What turns images into the learner's input. A network takes them as they are."""
-    return Encoder(config) if config.is_frozen else None

@@ -1,9 +1,14 @@
 """ResNet-18 and -50 (He et al., 2016). Layers carry torchvision's names, so its weights load."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax
+import numpy as np
 
 from al_jax.models.layers import Conv, Norm, global_pool, max_pool
+
+TORCH_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
 
 
 class Block(nn.Module):
@@ -46,3 +51,24 @@ class ResNet(nn.Module):
                 )
                 x = Block(self.norm, layers, name=f"layer{stage + 1}.{block}")(x, train)
         return global_pool(x)
+
+
+def from_torchvision(
+    stored: dict[str, np.ndarray], shapes: dict[str, Any]
+) -> dict[str, np.ndarray]:
+    """Our parameters, from arrays with torchvision's names."""
+    # Self-supervised checkpoints put the ResNet under a prefix such as "module.encoder.".
+    landmark = "layer1.0.conv1.weight"
+    prefixes = [key.removesuffix(landmark) for key in stored if key.endswith(landmark)]
+    if len(prefixes) != 1:
+        raise ValueError(f"holds {len(prefixes)}")
+    params: dict[str, np.ndarray] = {}
+    for key, array in stored.items():
+        layer, _, kind = key.removeprefix(prefixes[0]).rpartition(".")
+        if not key.startswith(prefixes[0]) or kind not in TORCH_NAMES:
+            continue
+        if array.ndim == 4:
+            params[f"{layer}.kernel"] = array.transpose(2, 3, 1, 0)
+        else:
+            params[f"{layer}.{TORCH_NAMES[kind]}"] = array
+    return params

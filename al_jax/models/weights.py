@@ -1,4 +1,4 @@
-"""Pretrained weights from safetensors files: ResNets named as in torchvision, and DINOv2."""
+"""Finds and reads safetensors files of pretrained weights, on disk or on the Hugging Face hub."""
 
 import functools
 import hashlib
@@ -6,16 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from flax import traverse_util
 
 from al_jax.errors import UserError
-from al_jax.files import stamp
-from al_jax.models import dinov2
-from al_jax.models.network import Variables
+from al_jax.utils.files import stamp
 
 FILE_NAME = "model.safetensors"
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 class Release(NamedTuple):
@@ -42,13 +37,16 @@ RELEASES = {
         "773525d5821de224f8f30c33377b7a795d7863e08522698200d3217d3f2a41bb",
     ),
 }
-TORCH_NAMES = {"weight": "scale", "bias": "bias", "running_mean": "mean", "running_var": "var"}
+SUPERVISED = ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
 
 
 def describe(name: str) -> str:
-    supervised = name.partition("@")[0] in ("timm/resnet18.a1_in1k", "timm/resnet50.a1_in1k")
-    origin = ", which were trained with ImageNet's labels, not by self-supervision" * supervised
-    return f"the weights {name}{origin}"
+    if name.partition("@")[0] in SUPERVISED:
+        return (
+            f"the weights {name}, "
+            "which were trained with ImageNet's labels, not by self-supervision"
+        )
+    return f"the weights {name}"
 
 
 def locate(name: str) -> Path:
@@ -94,50 +92,11 @@ def content_name(name: str) -> str:
     return next((key for key, each in RELEASES.items() if each.sha256 == found), found[:20])
 
 
-def load_backbone(variables: Variables, name: str) -> Variables:
-    """`variables` with every backbone array replaced by the pretrained one."""
+def read(name: str) -> dict[str, np.ndarray]:
     from safetensors import SafetensorError
     from safetensors.numpy import load_file
 
     try:
-        stored = load_file(locate(name))
+        return load_file(locate(name))
     except SafetensorError as error:
         raise UserError(f"{name} is not a safetensors file: {error}") from error
-    flat = traverse_util.flatten_dict(variables)
-    wanted = {".".join(path[2:]): path for path in flat if path[1] == "backbone"}
-    if "positions" in wanted:
-        try:
-            offered = dinov2.from_transformers(stored, flat[wanted["positions"]].shape[0])
-        except KeyError as error:
-            raise UserError(f"{name} is no DINOv2 as transformers saves it: {error}.") from None
-    else:
-        offered = _from_torchvision(stored, name)
-    for key, path in wanted.items():
-        array = offered.pop(key, None)
-        if array is None or array.shape != flat[path].shape:
-            raise UserError(f"The weights {name} do not fit the model at {key}.")
-        flat[path] = np.ascontiguousarray(array, np.float32)
-    if unused := [key for key in offered if key.startswith(("layer", "block"))]:
-        raise UserError(f"The weights {name} are for a deeper model: they have {min(unused)}.")
-    return traverse_util.unflatten_dict(flat)
-
-
-def _from_torchvision(stored: dict[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
-    # Self-supervised checkpoints put the ResNet under a prefix such as "module.encoder.".
-    stem = "layer1.0.conv1.weight"
-    prefixes = [key.removesuffix(stem) for key in stored if key.endswith(stem)]
-    if len(prefixes) != 1:
-        raise UserError(
-            f"{name} must hold one ResNet with torchvision's layer names, "
-            f"but holds {len(prefixes)}."
-        )
-    offered: dict[str, np.ndarray] = {}
-    for key, array in stored.items():
-        layer, _, kind = key.removeprefix(prefixes[0]).rpartition(".")
-        if not key.startswith(prefixes[0]) or kind not in TORCH_NAMES:
-            continue
-        if array.ndim == 4:
-            offered[f"{layer}.kernel"] = array.transpose(2, 3, 1, 0)
-        else:
-            offered[f"{layer}.{TORCH_NAMES[kind]}"] = array
-    return offered

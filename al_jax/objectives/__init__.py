@@ -1,14 +1,14 @@
 """The methods that train a classifier, and those that learn embeddings without labels."""
 
-import copy
-from collections.abc import Callable
+import inspect
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from al_jax import lookup
-from al_jax.config import Config, fill, flatten
+from al_jax.config import Config
+from al_jax.errors import UserError
 from al_jax.models.network import Head
 from al_jax.objectives.activematch import Warmup, WithSupervisedContrast
-from al_jax.objectives.base import Objective
+from al_jax.objectives.base import Batch, Objective, Outcome, cross_entropy
 from al_jax.objectives.byol import BYOL
 from al_jax.objectives.fixmatch import FixMatch
 from al_jax.objectives.freematch import FreeMatch
@@ -17,10 +17,13 @@ from al_jax.objectives.rotnet import RotNet
 from al_jax.objectives.simclr import SimCLR
 from al_jax.objectives.supervised import Supervised
 from al_jax.parallel import Devices
+from al_jax.utils import lookup
+
+__all__ = ["METHODS", "Batch", "Objective", "Outcome", "cross_entropy"]
 
 
 class Method(NamedTuple):
-    objective: Callable[[Config, int, Devices], Objective]
+    objective: type[Objective]
     defaults: dict[str, Any]  # For the settings that a config leaves open.
 
 
@@ -48,54 +51,20 @@ PRETRAINING_METHODS = {
     "simclr": Method(SimCLR, _optimizer("sgd", 0.4, 1e-4, "cosine")),
     "byol": Method(BYOL, _optimizer("adam", 0.002, 1e-6, "cosine")),
 }
-# By the start of their names, the settings that only matter to a network in training.
-NETWORK_SETTINGS = (
-    *("steps", "finetune_steps", "query_every", "augmentations", "batch_size", "unlabelled_ratio"),
-    *("ema_decay", "norm_momentum", "eval_", "pixel_", "optimizer.", "augment.", "pretrain."),
-    *("mixmatch.", "fixmatch.", "balance.", "contrast."),
-)
 
 
-def resolve(config: Config, methods: dict[str, Method] = METHODS) -> Config:
-    """A copy with every open training setting derived from the method and the run's length."""
-    config = copy.deepcopy(config)
-    defaults = {name: method.defaults for name, method in methods.items()}
-    if methods is METHODS:
-        defaults["graph"] = {}
-    fill(config, lookup.entry("method", config.method, defaults))
-    if config.is_frozen:
-        # One fit is one step.
-        config.steps, config.finetune_steps, config.query_every = 1, 1, 0
-    # The published 0.999 would leave a short round averaging over weights from before it began.
-    window = min(1000, max(1, min(config.steps, config.finetune_steps) // 6))
-    general = {
-        "ema_decay": 1 - 1 / window,
-        "norm_momentum": 1 - 1 / window,
-        # The ramp does not shrink with the run: at full weight, a network that has learnt little
-        # collapses onto one class.
-        "mixmatch.ramp_steps": 16384,
-        "unlabelled_ratio": 1,
-        "contrast.warmup_weight": 0.0,
-        "contrast.weight": 0.0,
-        "query_every": 0,
-        "balance.batches": False,
-        "balance.alignment": 0.0,
-    }
-    fill(config, general)
-    return config
-
-
-def unused_settings(config: Config) -> list[str]:
-    """The settings that belong to other methods than the config's."""
-    if config.is_frozen:
-        return [name for name in flatten(config) if name.startswith(NETWORK_SETTINGS)]
-    objective = METHODS[config.method].objective if config.method in METHODS else None
-    sections = ["graph."]
-    if objective is not MixMatch:
-        sections.append("mixmatch.")
-    if objective not in (FixMatch, FreeMatch):
-        sections.append("fixmatch.")
-    return [name for name in flatten(config) if name.startswith(tuple(sections))]
+def find_method(name: str, table: Mapping[str, Method] = METHODS) -> Method:
+    """An entry of the `table`, or a user's subclass of Objective as `module:name`."""
+    if ":" not in name:
+        return lookup.entry("method", name, table)
+    objective = lookup.entry_or_import("method", name, {})
+    if not (inspect.isclass(objective) and issubclass(objective, Objective)):
+        raise UserError(f"The method {name!r} must be a subclass of al_jax.objectives.Objective.")
+    if inspect.isabstract(objective):
+        raise UserError(f"The method {name!r} must define loss(forward, batch, state).")
+    bundled = [*METHODS.values(), *PRETRAINING_METHODS.values()]
+    parents = (each for each in bundled if issubclass(objective, each.objective))
+    return Method(objective, next(parents, METHODS["supervised"]).defaults | objective.defaults)
 
 
 class Phase(NamedTuple):
@@ -105,7 +74,8 @@ class Phase(NamedTuple):
 
 def phases(config: Config, classes: int, devices: Devices) -> list[Phase]:
     """What a resolved config trains on, in order. The last phase lasts to the end of the run."""
-    objective = (METHODS | PRETRAINING_METHODS)[config.method].objective(config, classes, devices)
+    kind = find_method(config.method, METHODS | PRETRAINING_METHODS).objective
+    objective = kind(config, classes, devices, **lookup.options_for(kind, config.options))
     if config.contrast.weight:
         objective = WithSupervisedContrast(objective)
     warmup_steps = (

@@ -15,7 +15,6 @@ class Warmup(SimCLR):
 
     def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome:
         outcome, weight = super().loss(forward, batch, state), self.config.contrast.warmup_weight
-        assert weight is not None
         return outcome._replace(loss=weight * outcome.loss)
 
 
@@ -42,7 +41,6 @@ class WithSupervisedContrast(Objective):
 
     def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome:
         settings = self.config.contrast
-        assert settings.weight is not None
         inner_key, key = jax.random.split(batch.key)
         outcome = self.inner.loss(forward, batch._replace(key=inner_key), state)
         images, labels = batch.labelled[-1]

@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +37,8 @@ class Batch(NamedTuple):
 
 
 class Outcome(NamedTuple):
+    """What `Objective.loss` returns."""
+
     loss: jax.Array  # Its mean over the devices is the loss of the global batch.
     metrics: dict[str, jax.Array]
     state: Any = ()  # The same on every device.
@@ -46,7 +48,11 @@ class Outcome(NamedTuple):
 
 @dataclasses.dataclass
 class Objective(abc.ABC):
-    """A loss as pure functions. Whatever changes between steps lives in its state."""
+    """A loss as pure functions. Whatever changes between steps lives in its state.
+
+    A subclass defines `loss`. If it is a dataclass, each further field with a default is a setting
+    of its own, `options.NAME`. docs/extending.md has an example.
+    """
 
     config: Config
     classes: int
@@ -56,22 +62,26 @@ class Objective(abc.ABC):
     metrics = ()  # type: tuple[str, ...]
     labelled_draws = 1
     makes_guesses = False
+    # Values for the settings that a config leaves at None, by dotted name.
+    defaults: ClassVar[dict[str, Any]] = {}
 
     @property
     def unlabelled_size(self) -> int:
         """Unlabelled images per step, over all devices."""
-        assert self.config.unlabelled_ratio is not None
         return self.config.batch_size * self.config.unlabelled_ratio
 
     @property
     def heads(self) -> tuple[Head, ...]:
+        """The layers on top of the backbone. `forward` gives the output of each by its name."""
         return (Head("logits", self.classes),)
 
     def initial_state(self, params: Any) -> Any:
+        """A pytree that `loss` gets at the first step. It is saved with every checkpoint."""
         return ()
 
     @abc.abstractmethod
-    def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome: ...
+    def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome:
+        """One device's loss. It is traced by JAX, and differentiated through `forward`."""
 
     def augment(
         self, view: Callable, key: jax.Array, images: jax.Array, *settings: Any
@@ -83,4 +93,5 @@ class Objective(abc.ABC):
 
 
 def cross_entropy(logits: jax.Array, labels: jax.Array, weights: Any = 1.0) -> jax.Array:
+    """The mean over the rows, each times its weight."""
     return jnp.mean(weights * optax.softmax_cross_entropy_with_integer_labels(logits, labels))

@@ -23,7 +23,6 @@ class FreeMatch(FixMatch):
         return Averages(uniform[0], uniform, uniform)
 
     def trust(self, guesses: jax.Array, state: Averages) -> tuple[jax.Array, Averages]:
-        assert self.config.ema_decay is not None
         confidence, winners = guesses.max(axis=1), guesses.argmax(axis=1)
         histogram = jax.nn.one_hot(winners, self.classes).mean(axis=0)
         seen = self.devices.mean(Averages(confidence.mean(), guesses.mean(axis=0), histogram))

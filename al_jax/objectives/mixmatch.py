@@ -26,7 +26,6 @@ class MixMatch(Objective):
 
     def loss(self, forward: Forward, batch: Batch, state: Any) -> Outcome:
         settings = self.config.mixmatch
-        assert settings.ramp_steps is not None
         mix_key, labelled_key, *view_keys = jax.random.split(batch.key, 2 + settings.views)
         images, labels = batch.labelled[0]
         views = [self.augment(weak_view, key, batch.unlabelled) for key in view_keys]

@@ -1,1 +1,1 @@
-"""The loop with a person as its oracle, which `select`, `predict` and `label` share."""
+"""Active learning with a person as the oracle. `al_jax.Project` is its interface."""

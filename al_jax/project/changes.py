@@ -1,22 +1,19 @@
 """Says what became of labelled images whose files have changed or gone."""
 
 import logging
-from pathlib import Path
 
-from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
-from al_jax.labels.classes import SKIP
-from al_jax.labels.sheet import listed
-from al_jax.labels.store import LabelStore
-from al_jax.project import sheets
-from al_jax.project.pool import Pool
+from al_jax.project.classes import SKIP
+from al_jax.project.sheets import outgoing
+from al_jax.project.sheets.sheet import listed
+from al_jax.project.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
 
-def report(pool: Pool, items: Catalogue, store: LabelStore, path: Path) -> None:
-    """Lists the labels that are not in use, and writes those of edited images to `path`."""
-    labels = store.labels()
+def report(workspace: Workspace) -> None:
+    """Lists the labels that are not in use, and writes those of edited images to a sheet."""
+    pool, labels = workspace.pool, workspace.store.labels()
     absent = {
         image: answer
         for image, answer in labels.answers.items()
@@ -41,8 +38,8 @@ def report(pool: Pool, items: Catalogue, store: LabelStore, path: Path) -> None:
     set_aside = dict(sorted(set_aside.items(), key=lambda pair: pool.ids[pair[0]]))
     lines = [f"{pool.ids[row]}: {label}" for row, label in set_aside.items()]
     try:
-        sheets.write_set_aside(set_aside, path, pool, items, store)
-        cure = f"If those still hold, add --labels={path}."
+        outgoing.write_set_aside(set_aside, workspace)
+        cure = f"If those still hold, add --labels={workspace.workdir.set_aside}."
     except UserError as error:
         cure = str(error)
     log.warning(

@@ -1,205 +1,348 @@
-"""A work directory in which a person gives the labels."""
+"""`al_jax.Project`: all that can be done with a folder of images and a person's labels."""
 
-import copy
-import dataclasses
-import functools
-import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from al_jax import data, parallel
-from al_jax.config import Config, fill, flatten, update
-from al_jax.data import decoded, pixels
-from al_jax.data.catalogue import Catalogue
-from al_jax.data.pixels import PixelFormat
+from al_jax import data as sources
+from al_jax.classifier import Classifier, export_folder
+from al_jax.config import Config
+from al_jax.engine import evaluation
+from al_jax.engine.recipe import Request
+from al_jax.engine.training import Saving
+from al_jax.engine.workdir import Workdir
 from al_jax.errors import UserError
-from al_jax.experiment.manifest import as_json
-from al_jax.experiment.query import strategy_needs
-from al_jax.experiment.workdir import Workdir
-from al_jax.files import content_key, write_json
-from al_jax.labels import intake, origins, reading
-from al_jax.labels.sheet import Sheet
-from al_jax.labels.store import LabelStore, Record
-from al_jax.models import build_network, check_network
-from al_jax.models.encoder import encoder_for
-from al_jax.objectives import resolve
-from al_jax.project import changes, identity
-from al_jax.project.pool import Pool
+from al_jax.project import changes, classes, identity
+from al_jax.project.classes import SKIP
+from al_jax.project.model import Model
+from al_jax.project.sheets import intake, origins, outgoing, reading, writing
+from al_jax.project.sheets.intake import LabelChanges
+from al_jax.project.sheets.matching import Names
+from al_jax.project.sheets.outgoing import PredictionRow
+from al_jax.project.sheets.sheet import Sheet
+from al_jax.project.state import PAGE, RENAME, UNDO, Answer
+from al_jax.project.store import Record
+from al_jax.project.workspace import Workspace
 
-log = logging.getLogger(__name__)
-# New images may pass the intensity scale by this share of it, and be clipped, before it widens.
-SCALE_SLACK = 0.05
-# A person's first labels are few and uneven, and a network would lose whole classes without these.
-PROJECT_DEFAULTS = {"balance.batches": True, "balance.alignment": 0.5}
-EXPERIMENT_SETTINGS = (
-    "data.pool_size",
-    "data.test_",
-    "data.split_seed",
-    "data.resplit",
-    "data.exclude_",
-)
+PathLike = str | os.PathLike
 
 
-@dataclasses.dataclass(frozen=True)
-class Remembered:
-    config: Config  # As stated, so that a later override brings what follows from it.
-    pixel_format: PixelFormat
-    relative_source: str  # From the work directory, for when the two move together.
+class Conflict(UserError):
+    """An image has been given another label than the one that an answer was to replace."""
 
-    @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> "Remembered":
-        config = update(Config(), stored["config"])
-        return cls(config, PixelFormat(**stored["pixel_format"]), stored["relative_source"])
+    def __init__(self, label: str) -> None:
+        super().__init__(f"This was answered “{label}” elsewhere. Answer again to replace that.")
+        self.label = label
 
 
-def remembered(workdir: Workdir) -> Remembered | None:
-    if workdir.is_remote:
-        raise UserError("Labels are kept in SQLite, which needs a work directory on a disk.")
-    if workdir.manifest.exists():
-        raise UserError(f"{workdir.path} holds an experiment. Label in another work directory.")
-    stored = workdir.read(workdir.project, Remembered.from_json)
-    if stored is None:
-        return None
-    found = Remembered.from_json(stored)
-    # Data that was moved or copied with the work directory is still its data.
-    beside = Path(workdir.path, found.relative_source)
-    if found.relative_source and beside.exists():
-        found.config.data.source = data.absolute(str(beside))
-    return found
+class Summary(NamedTuple):
+    """Counts of distinct images."""
+
+    images: int
+    labelled: int  # Those whose labels teach the model.
+    skipped: int
+    audited: int
+    awaiting_audit: int  # Reserved for the audit, and not answered yet.
+    classes: list[str]
 
 
 class Project:
-    """Creating one reads the data's listing, checks the config, and remembers both."""
+    """A set of images, the labels that they have been given so far, and the model that these teach.
 
-    def __init__(self, workdir: Workdir, stated: Config, checkpoint_seconds: float = 300) -> None:
-        self.workdir, self.config = workdir, _resolved(stated)
-        self.checkpoint_seconds = checkpoint_seconds
-        before, source = remembered(workdir), stated.data.source
-        self.initial_needs, self.needs = strategy_needs(self.config)
-        self.encoder = encoder_for(self.config)
-        if self.encoder and not (before and before.config.data.source == source):
-            data.refuse_two_kinds(source)
-        self.items = _unlabelled(source)
-        _check_split_settings(stated, before.config if before else Config(), len(self.items))
-        self.pixel_format = self._format(before)
-        if self.encoder and not self.items.source.is_embedded:
-            self.encoder.check()
-        elif not self.encoder:
-            _check_network(self.config, self.items, self.pixel_format)
-        workdir.path.mkdir(parents=True, exist_ok=True)
-        self.store = LabelStore(Path(workdir.labels), must_exist=before is not None)
-        stored = workdir.read(workdir.project, Remembered.from_json)
-        if stored and stored["config"]["data.source"] != source:
-            self._require_same_images(stored["config"]["data.source"])
-        now = as_json(Remembered(stated, self.pixel_format, _relative(source, workdir)))
-        if content_key(now) != content_key(stored):
-            write_json(workdir.project, now)
+    Everything is kept in the work directory, which the `al_jax` commands and the labelling page
+    may use at the same time. The data is listed once: open the project again to see new files. The
+    first method that needs the images embeds them, which takes a while for a large folder.
 
-    def read_sheets(self, names: Sequence[str]) -> list[Sheet]:
-        """Refuses at once what can be, since taking them in waits for the images to be decoded."""
-        sheets = [reading.read_answers(name) for name in names]
-        for sheet in sheets:
-            if not sheet.files:
-                origins.traced(sheet, self.items, self.store)
-        return sheets
+    Args:
+      workdir: The project's folder. It is made if it does not exist.
+      data: A folder of images, or an `.npz` or `.npy` file. It is remembered, as are the next two.
+      config: A `Config`, a bundled one's name or a file. The default is "pretrained".
+      settings: Changes to the config by dotted name, such as `{"graph.neighbours": 20}`.
+      checkpoint_seconds: The time between checkpoints, if a network is trained.
+      handle_signals: While a network trains, save and raise `Interrupted` on SIGTERM or Ctrl-C.
+        Only for the main thread.
 
-    def take_in(self, sheets: Sequence[Sheet]) -> None:
-        """Stores the sheets' answers in turn, and reports the labels whose files have changed."""
-        pool = self.pool  # Only their pixels tell which files are one image.
+    Raises:
+      ValueError: Here and in every method, for input that cannot be used. The message says why.
+
+    Example:
+      >>> work = al_jax.Project("work", data="photos")
+      >>> ids = work.select(20)
+      >>> work.add_labels({id: ask_someone(id) for id in ids})
+      >>> for row in work.predict():
+      ...     print(row.id, row.label, row.confidence)
+    """
+
+    def __init__(
+        self,
+        workdir: PathLike,
+        data: PathLike | None = None,
+        config: PathLike | Config | None = None,
+        settings: Mapping[str, Any] | None = None,
+        *,
+        checkpoint_seconds: float = 300,
+        handle_signals: bool = False,
+    ) -> None:
+        request, saving = (
+            Request(config, data, settings or {}),
+            Saving(checkpoint_seconds, handle_signals),
+        )
+        self.workspace = Workspace(Workdir(workdir), request, saving)
+        self._store = self.workspace.store
+        self._model: Model | None = None
+        self._has_reported_changes = False
+
+    # Labels.
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """The answer for each file that has one, by id. Audit answers are among them."""
+        files, labels = self.workspace.pool.files, self._store.labels()
+        pairs = zip(files.ids.astype(str).tolist(), files.file_hashes.tolist(), strict=True)
+        return {id: label for id, file_hash in pairs if (label := labels.label(file_hash))}
+
+    def summary(self) -> Summary:
+        """How many images there are, and how many of them have an answer of each kind."""
+        pool = self.workspace.pool
+        given = pool.labelled_by(self._store.labels())
+        counts = len(given.train), len(given.skipped), given.audited, given.awaiting_audit
+        return Summary(len(pool), *counts, given.classes)
+
+    def add_labels(self, *labels: Mapping[Any, Any] | PathLike) -> LabelChanges:
+        """Stores answers. Each argument is taken whole or not at all, in the order given.
+
+        Args:
+          labels: A class name for each id, or the path of a sheet, a Label Studio export or a
+            folder of class folders. "?" skips an image, and None or "" is no answer.
+
+        Returns:
+          What changed: the `added` and `corrected` labels by id, and the `new_classes`.
+        """
+        sheets, total = self.check_labels(*labels), LabelChanges({}, {}, [])
+        workspace, _ = self.workspace, self.workspace.pool  # Pixels tell which files are one image.
         for sheet in sheets:
             if sheet.files:
-                identity.register_copies(self.store, sheet.files, self.pixel_format)
-            intake.take_in(sheet, self.items, self.store)
-        changes.report(pool, self.items, self.store, Path(self.workdir.set_aside))
+                identity.register_copies(self._store, sheet.files, workspace.pixel_format)
+            total = total.then(intake.take_in(sheet, workspace.items, self._store))
+        self._report_changed_files()
+        return total
+
+    def check_labels(self, *labels: Mapping[Any, Any] | PathLike) -> list[Sheet]:
+        """Reads what `add_labels` takes and refuses unknown ids, with no wait for any embedding."""
+        sheets = [
+            reading.from_mapping(each) if isinstance(each, Mapping) else reading.read_answers(each)
+            for each in labels
+        ]
+        for sheet in sheets:
+            if not sheet.files:
+                origins.traced(sheet, self.workspace.items, self._store)
+        return sheets
+
+    def answer(
+        self,
+        id: str,
+        label: str,
+        *,
+        replaces: str = "",
+        audit: bool = False,
+        is_new_class: bool = False,
+        by: str = "",
+    ) -> int | None:
+        """Stores one answer that can be undone, as an interactive tool needs.
+
+        Args:
+          id: The image's exact id.
+          label: A class name, or "?". Giving the present label again confirms it.
+          replaces: The label that the person was shown, if the image had one.
+          audit: The image was drawn for the audit.
+          is_new_class: `label` means a new class, even if a renamed one once had that name.
+          by: Names the tab or tool, so that each can undo its own answers.
+
+        Returns:
+          A number for `undo`, or None if this very answer had been stored already.
+
+        Raises:
+          Conflict: The image has another label than `replaces` by now.
+        """
+        file_hash, label = self.workspace.file_hash(id), classes.tidy(label)
+        if not label:
+            raise UserError("A class needs a name.")
+        with self._store.transaction() as labels:
+            label = label if is_new_class else labels.current_name(label)
+            before = labels.label(file_hash)
+            if before and before != labels.current_name(replaces):
+                if classes.same(before, label):
+                    return None
+                raise Conflict(before)
+            # An image that has taught the model can no longer measure it.
+            return self._store.add([Answer(file_hash, id, label, audit and not before)], PAGE, by)
+
+    def rename_class(self, old: str, new: str, *, by: str = "") -> int:
+        """Renames a class, or merges it into another that has the `new` name.
+
+        Returns:
+          A number for `undo`.
+        """
+        if (name := classes.tidy(new)) in ("", SKIP):
+            raise UserError(f"“{new}” cannot be the name of a class.")
+        with self._store.transaction() as labels:
+            if old not in labels.classes:
+                raise UserError(f"There is no class “{old}”.")
+            renamed = [a._replace(label=name) for a in labels.answers.values() if a.label == old]
+            return self._store.add(renamed, RENAME, by)
+
+    def undo(self, action: int) -> None:
+        """Undoes an `answer` or a `rename_class`, unless that has been done already."""
+        with self._store.transaction() as labels:
+            if action in labels.undoable:
+                if not (reversal := labels.reversal(action)):
+                    raise UserError("That answer has been changed since, so it was not undone.")
+                self._store.add(reversal, UNDO, undoes=action)
+
+    # Questions.
+
+    def select(
+        self,
+        budget: int,
+        *,
+        audit: bool = False,
+        like: PathLike | None = None,
+        more: str | None = None,
+        out: PathLike | None = None,
+    ) -> list[str]:
+        """Chooses images to label. Without new labels, the same call gives the same ones.
+
+        Args:
+          budget: How many. There are fewer only if no others are left.
+          audit: Draw them at random. Their labels will measure accuracy, and never teach.
+          like: Take those most similar to this image: an id, or the path of any image file.
+          more: Take those likeliest to be of this class.
+          out: Also write them to a `.csv` sheet, or as Label Studio tasks to a `.json` file.
+
+        Returns:
+          Their ids, the most useful first.
+        """
+        if sum([audit, like is not None, more is not None]) > 1:
+            raise UserError("Give only one of audit, like and more.")
+        if isinstance(budget, bool) or not hasattr(budget, "__index__") or budget < 1:
+            raise UserError(f"The budget must be a whole number from 1 up, not {budget!r}.")
+        path = self._free_path(out, ".csv", ".json")
+        model = self.model()
+        if audit:
+            rows = model.audit_queries(budget)
+        elif like is not None:
+            rows = self._like(os.fspath(like), budget)
+        elif more is not None:
+            rows = model.more_of(more, budget)
+        else:
+            rows = model.queries(budget)
+        outgoing.ask("audit" if audit else "queries", rows, path, self.workspace)
+        return [model.pool.ids[row] for row in rows]
 
     def release_audit(self) -> int:
         """Returns the audit's unanswered images to the pool, and says how many they are."""
-        with self.store.transaction() as labels:
+        with self._store.transaction() as labels:
             unanswered = sorted(labels.reserved - labels.answers.keys())
-            self.store.add_record(Record("released", "", {image: image for image in unanswered}))
+            self._store.add_record(Record("released", "", {image: image for image in unanswered}))
         return len(unanswered)
 
-    @functools.cached_property
-    def pool(self) -> Pool:
-        """Embeds or decodes whatever is new."""
-        files = data.prepare(self.items, self.pixel_format, self.encoder)
-        identity.register_pool(self.store, files)
-        return Pool.of(files, self.store.labels())
+    # Results.
 
-    def _format(self, before: Remembered | None) -> PixelFormat:
-        """The stored one for as long as it suits the images, since a change means new work."""
-        fresh = data.format_for(self.items, self.config.data, self.encoder)
-        if before is None:
-            return fresh
-        stored, stated = before.pixel_format, before.config
-        if stated.data.image_size == self.config.data.image_size and not self.encoder:
-            fresh = fresh._replace(side=stored.side, channels=max(fresh.channels, stored.channels))
-        deep = self.items.descriptions[pixels.has_depth(self.items.descriptions)]
-        slack = SCALE_SLACK * (stored.white - stored.black)
-        if np.all((deep[:, 2] >= stored.black - slack) & (deep[:, 3] <= stored.white + slack)):
-            return fresh._replace(black=stored.black, white=stored.white)
-        log.info("New images have set the intensity scale to %g to %g.", fresh.black, fresh.white)
-        return fresh
+    def predict(
+        self, inputs: PathLike | None = None, *, out: PathLike | None = None
+    ) -> list[PredictionRow]:
+        """Classifies every file of the project.
 
-    def _require_same_images(self, before: str) -> None:
-        labels = self.store.labels()
-        answers, images = labels.answers, map(labels.image, self.items.contents.tolist())
-        ids = {answer.id for answer in answers.values()}
-        # A folder that has gone may live on in another form, under the same names.
-        renamed = not Path(before).exists() and not ids.isdisjoint(self.items.ids.astype(str))
-        if answers and not renamed and answers.keys().isdisjoint(images):
-            raise UserError(
-                f"{self.items.name} holds none of the images that were labelled in {before}. "
-                "Name those with --data, classify others with `predict --inputs`, or use a new "
-                "work directory."
-            )
+        Args:
+          inputs: Classify these instead: a folder, an image file, an `.npz` or an `.npy`.
+          out: Also write a `.csv` file, in which labels can be corrected for `add_labels`.
 
+        Returns:
+          A row with `id`, `label`, `confidence` and `source` for each file. `source` is "given"
+          for a person's label, and otherwise "model".
+        """
+        path = self._free_path(out, ".csv")
+        items = None if inputs is None else sources.open_unlabelled_inputs(os.fspath(inputs))
+        model = self.model()
+        if items is None:
+            probabilities = model.probabilities[model.pool.row_of_file]
+            predicted = outgoing.predicted(model.pool.files, probabilities, model.classes)
+            predicted = outgoing.with_given(predicted, model.labels)
+        else:
+            predicted = outgoing.predicted(*model.classifier().classify(items), model.classes)
+        if path:
+            render = outgoing.predictions_csv(predicted)
+            outgoing.write("predictions", predicted, render, path, self.workspace)
+        return outgoing.prediction_rows(predicted)
 
-def _resolved(stated: Config) -> Config:
-    fill(config := copy.deepcopy(stated), PROJECT_DEFAULTS)
-    return resolve(config)
+    def evaluate(self, inputs: PathLike | None = None) -> dict[str, Any]:
+        """Measures accuracy on the audit's answers.
 
+        Args:
+          inputs: Measure on these labelled images instead: on their test part, if they have one.
 
-def _check_split_settings(stated: Config, before: Config, images: int) -> None:
-    """These shape an experiment's pool and test set. A project takes all its images."""
-    size, earlier, defaults = stated.data.pool_size, flatten(before), flatten(Config())
-    if size is not None and size < images and size != before.data.pool_size:
-        raise UserError(
-            f"data.pool_size is for experiments: a project takes all {images} images. "
-            "graph.size limits how many of them the default learner's graph holds."
-        )
-    unused = [
-        name
-        for name, value in flatten(stated).items()
-        if name.startswith(EXPERIMENT_SETTINGS) and value not in (defaults[name], earlier[name])
-    ]
-    if unused:
-        log.warning("Not used outside an experiment: %s.", ", ".join(unused))
+        Returns:
+          What `al_jax eval` prints. For the audit: `accuracy` (None if there is no audit answer),
+          its 95% `interval`, and `recall` by class.
+        """
+        model = self.model()
+        rows = list(model.pool_labels.train)
+        if inputs is None:
+            return {"labels": len(rows), **model.accuracy()}
+        classifier, spelling = model.classifier(), classes.Spellings(model.classes)
+        items, names = evaluation.labelled_inputs(classifier, os.fspath(inputs))
+        class_of_name = {n: spelling(model.labels.current_name(classes.tidy(n))) for n in names}
+        trained_on = model.pool.pixel_hashes[rows]
+        grades = evaluation.grade_inputs(classifier, items, class_of_name, trained_on)
+        return {"labels": len(rows), **grades}
 
+    def classifier(self) -> Classifier:
+        """The model as `al_jax.load` would give it after an `export`."""
+        return self.model().classifier()
 
-def _relative(source: str, workdir: Workdir) -> str:
-    """The way from the work directory to the data, or "" if there is none."""
-    try:
-        return os.path.relpath(source, workdir.path) if Path(source).is_absolute() else ""
-    except ValueError:  # On Windows they may be on two drives.
-        return ""
+    def export(self, out: PathLike) -> Classifier:
+        """Writes a folder for `al_jax.load`, which needs no work directory and no network."""
+        folder = export_folder(out)
+        classifier = self.classifier()
+        classifier.save(folder)
+        return classifier
 
+    def model(self) -> Model:
+        """What the labels teach as they stand, by pool row. It is not yet a stable interface."""
+        _ = self.workspace.pool
+        if not self._has_reported_changes:
+            self._report_changed_files()
+        if self._model is None or self._model.labels.version != self._store.labels().version:
+            self._model = Model(self.workspace, self._model)
+        return self._model
 
-def _check_network(config: Config, items: Catalogue, target: PixelFormat) -> None:
-    """The network is first trained after a batch has been labelled, which is late to fail."""
-    decoded.require_images(items)
-    devices = parallel.devices_for(config.model, config.batch_size)
-    check_network(
-        config, build_network(config, (), devices), (target.side, target.side, target.channels)
-    )
+    def _report_changed_files(self) -> None:
+        changes.report(self.workspace)
+        self._has_reported_changes = True
 
+    def _free_path(self, out: PathLike | None, *suffixes: str) -> Path | None:
+        """Refuses an `out` that cannot be written before any work is done for it."""
+        if out is None:
+            return None
+        path = writing.destination(out, *suffixes)
+        _ = self.workspace.pool
+        writing.require_taken_in(path, self.workspace.items, self._store)
+        return path
 
-def _unlabelled(source: str) -> Catalogue:
-    items = data.open_catalogue(source)
-    if items.is_test.any():
-        log.info("Leaving out the %d image(s) in its test part.", items.is_test.sum())
-    return data.with_unicode_names(items.take(~items.is_test))
+    def _like(self, example: str, budget: int) -> list[int]:
+        workspace, model = self.workspace, self.model()
+        names, outside = Names(workspace.items), None
+        try:
+            file_hash = names.file_hash(names.find(example))
+        except UserError:
+            if not Path(example).expanduser().is_file():
+                raise
+            outside = sources.open_inputs(example)
+            file_hash = outside.file_hashes[0]
+        if (row := model.pool.row_of_image.get(model.labels.image(file_hash))) is not None:
+            return model.like_row(row, budget)
+        if outside is None or not workspace.items.has_images:
+            raise UserError(f"With this data, {example} must be a readable image in it.")
+        prepared = sources.prepare(outside, workspace.pixel_format, workspace.encoder)
+        return model.like_input(prepared.images, budget)

@@ -1,105 +1,90 @@
-"""Trains a project's network, from where its last labels left it."""
+"""Brings a project's learner up to date with its labels, from where the last ones left it."""
 
 import contextlib
-import logging
 import shutil
 from collections.abc import Iterator
-from pathlib import Path
 
-import filelock
 import numpy as np
 
-from al_jax import parallel
 from al_jax.config import flatten
-from al_jax.data.images import fingerprint
-from al_jax.experiment.cold_start import ColdStart, Start
-from al_jax.experiment.contents import content_names
-from al_jax.experiment.monitor import Monitor
-from al_jax.experiment.plan import plan
-from al_jax.experiment.saver import Saver, deferred_signals
-from al_jax.files import content_key
-from al_jax.learners.network import NetworkLearner
-from al_jax.project.pool import Standing
-from al_jax.project.project import Project
+from al_jax.engine.cold_start import ColdStart
+from al_jax.engine.contents import content_names
+from al_jax.engine.plan import plan
+from al_jax.engine.training import Training
+from al_jax.learners.base import Learner
+from al_jax.project.pool import PoolLabels
+from al_jax.project.workspace import Workspace
+from al_jax.utils.files import content_key, fingerprint
 
-log = logging.getLogger(__name__)
-# Changing these leaves a trained network as good as it was.
-SELECTION_SETTINGS = (
-    "data.source",
-    "initial",
-    "strategy",
-    "temperature",
-    "augmentations",
-    "pretrain.",
-)
+# By the start of their names: changing these leaves a trained network as good as it was.
+SELECTION_SETTINGS = ("data.source", "initial", "strategy", "temperature", "augmentations")
 
 
-def cold_start(project: Project) -> np.ndarray:
-    with _alone(project):
-        embeddings = _pretrained(project).embeddings
-    assert embeddings is not None
-    return embeddings
+def first_embeddings(workspace: Workspace, learner: Learner) -> np.ndarray:
+    """What chooses the images to label until there are two classes."""
+    cold_start = _cold_start(workspace, learner)
+    if not learner.needs_checkpoints:
+        return cold_start.embeddings(workspace.workdir.pretraining)
+    with _alone(workspace):
+        return cold_start.embeddings(workspace.workdir.pretraining / cold_start.key)
 
 
-def _pretrained(project: Project) -> Start:
-    pool, workdir = project.pool, project.workdir
-    start = ColdStart(project.config, pool.inputs, fingerprint(pool.digests))
-    folders = workdir.pretraining / start.key, workdir.tensorboard / "pretraining"
-    found = start.run(*folders, project.checkpoint_seconds)
-    shutil.rmtree(workdir.pretraining, ignore_errors=True)
-    return found
+def train(workspace: Workspace, learner: Learner, pool_labels: PoolLabels) -> None:
+    """More labels continue any saved training. A correction or a new class starts it again."""
+    train_labels = pool_labels.train
+    learner.set_labels(np.array(list(train_labels)), np.array([*pool_labels.numbered().values()]))
+    if not learner.needs_checkpoints:
+        learner.fit()
+        return
 
-
-def trained(project: Project, standing: Standing) -> NetworkLearner:
-    """More labels continue the training. A correction or a new class starts it again."""
-    config, pool, workdir, classes = project.config, project.pool, project.workdir, standing.classes
-    stages = [stage for each in plan(config) for stage in each.stages]
-    devices = parallel.devices_for(config.model, config.batch_size)
-    learner = NetworkLearner(config, pool.inputs, len(classes), stages[-1].end, devices)
-    every_setting = flatten(config) | content_names(config)
-    settings = {k: v for k, v in every_setting.items() if not k.startswith(SELECTION_SETTINGS)}
-    if warm := config.pretrain.warm_start:
-        settings |= {k: v for k, v in every_setting.items() if k.startswith("pretrain.")}
-    taught = {pool.images[row]: label for row, label in standing.taught.items()}
+    workdir, config = workspace.workdir, workspace.config
     # An experiment would have trained for this long by the time that it had these labels.
-    until = next((stage.end for stage in stages if stage.labels >= len(taught)), stages[-1].end)
-    record = {"recipe": content_key(settings, project.pixel_format, classes), "taught": taught}
+    stages = [stage for each in plan(config) for stage in each.stages]
+    until = next((s.end for s in stages if s.labels >= len(train_labels)), stages[-1].end)
+    recipe = _recipe(workspace, pool_labels.classes)
+    labels = {workspace.pool.images[row]: label for row, label in train_labels.items()}
 
-    def snapshot() -> tuple[dict, dict]:
-        return learner.snapshot(), record | {"until": until}
+    def record() -> dict:
+        return {"recipe": recipe, "labels": labels, "until": until}
 
-    with _alone(project), Saver(workdir.checkpoints, snapshot, project.checkpoint_seconds) as saver:
-        found = saver.restore()
-        before: dict = found["record"] if found else {"recipe": None}
-        if (
-            found
-            and before["recipe"] == record["recipe"]
-            and before["taught"].items() <= taught.items()
-        ):
-            learner.restore(found["arrays"])
+    def leads_here(saved: dict) -> bool:
+        return saved["recipe"] == recipe and saved["labels"].items() <= labels.items()
+
+    folders = workdir.checkpoints, workdir.tensorboard
+    with _alone(workspace), Training(learner, *folders, workspace.saving, record) as training:
+        if saved := training.restore(leads_here):
             further = learner.step + min(config.steps, config.finetune_steps)
-            until = before["until"] if before["taught"] == taught else max(until, further)
+            until = saved["until"] if saved["labels"] == labels else max(until, further)
         else:
-            learner.initialise(_pretrained(project).backbone if warm else None)
+            cold_start = _cold_start(workspace, learner)
+            warm = config.pretrain.warm_start
+            learner.initialise(
+                cold_start.backbone(workdir.pretraining / cold_start.key) if warm else None
+            )
         if learner.step < until:
-            labels = np.searchsorted(classes, list(standing.taught.values()))
-            learner.set_labels(np.array(list(standing.taught)), labels)
-            with contextlib.closing(Monitor(learner, until, saver, workdir.tensorboard)) as monitor:
-                monitor.train(until)
-            saver.save()
-    return learner
+            training.train(until)
+            training.save()
+
+
+def _recipe(workspace: Workspace, classes: list[str]) -> str:
+    """Changes with anything but the labels that would make saved training of no use."""
+    config = workspace.config
+    ignored = (
+        SELECTION_SETTINGS if config.pretrain.warm_start else (*SELECTION_SETTINGS, "pretrain.")
+    )
+    settings = flatten(config) | content_names(config)
+    relevant = {name: value for name, value in settings.items() if not name.startswith(ignored)}
+    return content_key(relevant, workspace.pixel_format, classes)
+
+
+def _cold_start(workspace: Workspace, learner: Learner) -> ColdStart:
+    pool_fingerprint = fingerprint(workspace.pool.pixel_hashes)
+    return ColdStart(learner, pool_fingerprint, workspace.workdir.tensorboard, workspace.saving)
 
 
 @contextlib.contextmanager
-def _alone(project: Project) -> Iterator[None]:
-    lock = filelock.FileLock(Path(project.workdir.path, "lock"))
-    try:
-        lock.acquire(timeout=1)
-    except filelock.Timeout:
-        log.info("Waiting for another al_jax process to finish training here.")
-        lock.acquire()
-    try:
-        with deferred_signals():
-            yield
-    finally:
-        lock.release()
+def _alone(workspace: Workspace) -> Iterator[None]:
+    """Only one process trains at a time. Pretraining that has finished is in the cache."""
+    with workspace.workdir.locked(wait=True), workspace.saving.signals():
+        yield
+        shutil.rmtree(workspace.workdir.pretraining, ignore_errors=True)

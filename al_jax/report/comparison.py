@@ -9,10 +9,10 @@ from pathlib import PurePath
 from typing import Any, TypeVar
 
 from al_jax.config import Config, flatten
-from al_jax.experiment.contents import PLUG_INS, WEIGHTS
-from al_jax.files import content_key
-from al_jax.objectives import resolve
+from al_jax.engine.contents import PLUG_INS, WEIGHTS
+from al_jax.learners import learner_type, resolve
 from al_jax.report.runs import Replicate, Round, Run
+from al_jax.utils.files import content_key
 
 T = TypeVar("T")
 IDENTITY = ("method", "initial", "strategy")
@@ -62,7 +62,7 @@ class Curve:
     def is_nearly_deterministic(self) -> bool:
         """Over frozen embeddings and on one split, a seed may change nothing at all."""
         splits = {run.manifest.data_fingerprint for run in self.runs}
-        return self.runs[0].manifest.config.is_frozen and len(splits) == 1
+        return learner_type(self.runs[0].manifest.config).is_deterministic and len(splits) == 1
 
     @property
     def test_images(self) -> int | None:
@@ -118,7 +118,8 @@ def comparisons(runs: list[Run]) -> list[Comparison]:
     found = [Comparison(_curves(group)) for group in groups]
     found.sort(key=lambda each: (_title(each.first_run), each.first_run.manifest.data_fingerprint))
     for number, each in enumerate(found):
-        each.title = f"{number + 1}. " * (len(found) > 1) + _title(each.first_run)
+        title = _title(each.first_run)
+        each.title = f"{number + 1}. {title}" if len(found) > 1 else title
         each.apart_because = " ".join(
             f"Kept apart from section {place}: {_reason(each.first_run, other.first_run)}."
             for place, other in enumerate(found[:number], 1)
@@ -130,7 +131,7 @@ def by_recipe(runs: list[Run], name: str = "") -> list[Curve]:
     """A run with appended budgets shares its first rounds with the other seeds, and their curve."""
 
     def all_but_budgets(run: Run) -> tuple:
-        return tuple((_settings_of_run(run) | {"budgets": None}).values())
+        return tuple((_settings_of_run(run) | {"budgets": None}).items())
 
     def leads_to(budgets: tuple[int, ...], longer: tuple[int, ...]) -> bool:
         return longer[: len(budgets)] == budgets
@@ -155,12 +156,13 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 
 def settings_of(config: Config) -> dict[str, Any]:
     """What tells recipes on the same data apart."""
-    found = {
-        k: v
-        for k, v in flatten(config).items()
-        if k not in ("seed", "data.split_seed", "data.source")
+    ignored = {"seed", "data.split_seed", "data.source"}
+    ignored.update(learner_type(config).unused_settings(config))
+    return {
+        name: _short(value) if name in WEIGHTS else value
+        for name, value in flatten(config).items()
+        if name not in ignored
     }
-    return found | {name: _short(found[name]) for name in WEIGHTS}
 
 
 def majority(curves: list[Curve]) -> dict[str, Any]:
@@ -181,8 +183,11 @@ def _settings_of_run(run: Run) -> dict[str, Any]:
     manifest, paths = run.manifest, flatten(run.manifest.config)
     # Where a run did not record that, only the whole path says that two are the same.
     by_path = {name: _by_path(paths[name]) for name in WEIGHTS}
-    settings = settings_of(manifest.config) | by_path | manifest.contents
-    return settings | {"planned_steps": manifest.planned_steps}
+    names = by_path | manifest.contents
+    settings = {
+        name: names.get(name, value) for name, value in settings_of(manifest.config).items()
+    }
+    return settings | {"planned_steps": manifest.planned_steps} if run.takes_steps else settings
 
 
 def _by_path(weights: str) -> str:
@@ -202,11 +207,11 @@ def _same_data(runs: list[Run]) -> dict[str, str]:
     return found
 
 
-def _drop_needless_digests(curves: list[Curve]) -> None:
+def _drop_needless_hashes(curves: list[Curve]) -> None:
     """A plug-in goes by its plain name, unless there are several versions of it."""
     for name in PLUG_INS:
-        plugged = [curve for curve in curves if "@" in (curve.settings[name] or "")]
-        values = {curve.settings[name] or "" for curve in curves}
+        plugged = [curve for curve in curves if "@" in (curve.settings.get(name) or "")]
+        values = {curve.settings.get(name) or "" for curve in curves}
         versions = collections.Counter(value.partition("@")[0] for value in values)
         for curve in plugged:
             if versions[plain := curve.settings[name].partition("@")[0]] == 1:
@@ -215,7 +220,7 @@ def _drop_needless_digests(curves: list[Curve]) -> None:
 
 def _curves(runs: list[Run]) -> list[Curve]:
     curves = _joined_by_label_count(by_recipe(runs))
-    _drop_needless_digests(curves)
+    _drop_needless_hashes(curves)
     for alike in grouped(curves, lambda curve: tuple(curve.settings[key] for key in IDENTITY)):
         _name(alike, curves)
     return sorted(curves, key=lambda curve: curve.name)
@@ -230,11 +235,13 @@ def _joined_by_label_count(recipes: list[Curve]) -> list[Curve]:
     def rest(recipe: Curve) -> dict[str, Any]:
         return {k: v for k, v in recipe.settings.items() if k not in SCHEDULE + FROM_SCHEDULE}
 
-    streams = [r for r in recipes if r.settings["query_every"] and len(r.settings["budgets"]) == 2]
+    streams = [
+        r for r in recipes if r.settings.get("query_every") and len(r.settings["budgets"]) == 2
+    ]
     if len({total(recipe) for recipe in streams}) < 2:
         return recipes
     curves = [recipe for recipe in recipes if recipe not in streams]
-    for group in grouped(streams, lambda recipe: tuple(rest(recipe).values())):
+    for group in grouped(streams, lambda recipe: tuple(rest(recipe).items())):
         if len({total(recipe) for recipe in group}) < len(group):
             curves += group
         else:
@@ -247,7 +254,9 @@ def _name(curves: list[Curve], everyone: list[Curve]) -> None:
     """Names curves of one method and strategy by the fewest further settings that they need."""
     method, initial, strategy = (curves[0].settings[key] for key in IDENTITY)
     peers = [curve for curve in everyone if curve.settings["method"] == method]
-    unsaid = settings_of(resolve(Config(method=method))) | majority(peers)
+    # A plug-in's own defaults are unknown here, since a report must not need its code.
+    defaults = Config(method=method) if ":" in method else resolve(Config(method=method))
+    unsaid = settings_of(defaults) | majority(peers)
     telling = []
     if len({curve.settings["model"] for curve in everyone}) > 1:
         telling, unsaid["model"] = ["model"], None
@@ -270,8 +279,9 @@ def _name(curves: list[Curve], everyone: list[Curve]) -> None:
 def _alike(curve: Curve, other: Curve) -> bool:
     """Whether they differ only in how they pick, and in budgets appended to one of them."""
     ours, theirs = curve.settings, other.settings
-    warm = ours["pretrain.warm_start"] or theirs["pretrain.warm_start"]
-    free = (*PICKING, "budgets", *["pretrain."] * (not warm))
+    free: tuple[str, ...] = (*PICKING, "budgets")
+    if not (ours.get("pretrain.warm_start") or theirs.get("pretrain.warm_start")):
+        free += ("pretrain.",)
     budgets = zip(ours.get("budgets", ()), theirs.get("budgets", ()), strict=False)
     return all(a == b for a, b in budgets) and all(
         ours.get(name) == theirs.get(name) for name in ours | theirs if not name.startswith(free)
@@ -305,7 +315,9 @@ def _reason(run: Run, other: Run) -> str:
         return f"the data is different ({_data(run)}, not {_data(other)})"
     settings, others = (settings_of(each.manifest.config) for each in (run, other))
     causes = [shown(k, v) for k, v in settings.items() if k.startswith("data.") and v != others[k]]
-    return "the data is different" + f" (here {', '.join(causes)})" * bool(causes)
+    return (
+        f"the data is different (here {', '.join(causes)})" if causes else "the data is different"
+    )
 
 
 def _short(weights: str) -> str:

@@ -14,15 +14,16 @@ import matplotlib
 import numpy as np
 from matplotlib.figure import Figure
 
-from al_jax import parallel, tsne
+from al_jax import parallel
 from al_jax.errors import UserError
-from al_jax.progress import progress_bar
 from al_jax.report import figures, latex, spreadsheets, tables
 from al_jax.report.comparison import Comparison
 from al_jax.report.figures import Rendered
-from al_jax.report.pictures import MOST_PICKS, Pictures, Sheet
+from al_jax.report.pictures import MOST_PICKS, ContactSheet, Pictures
 from al_jax.report.published import published
 from al_jax.report.tables import Table
+from al_jax.utils import tsne
+from al_jax.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 PAGE = "index.html"
@@ -41,7 +42,7 @@ class Section:
     comparison: Comparison
     tables: dict[str, Table]
     figures: dict[str, Rendered] = dataclasses.field(default_factory=dict)
-    sheets: dict[str, list[Sheet]] = dataclasses.field(default_factory=dict)
+    sheets: dict[str, list[ContactSheet]] = dataclasses.field(default_factory=dict)
     not_pictured: list[str] = dataclasses.field(default_factory=list)
 
     def add(self, name: str, figure: Figure | None) -> None:
@@ -68,7 +69,7 @@ def files(
         ]
     ).encode(errors="replace")
     for number, section in enumerate(sections, 1):
-        ending = f"_{number}" * (len(sections) > 1)
+        ending = f"_{number}" if len(sections) > 1 else ""
         for name, figure in section.figures.items():
             found |= {
                 f"{name}{ending}.{suffix}": content for suffix, content in figure.files.items()
@@ -117,7 +118,7 @@ def _add_pictures(section: Section, moved_to: str | None) -> None:
         for curve in curves:
             run = curve.example
             title = f"{curve.name}\n{run.rounds[-1]['labels']:,} labels, seed {run.seed}"
-            title = "The frozen embeddings" if run.manifest.config.is_frozen else title
+            title = title if run.takes_steps else "The frozen embeddings"
             try:
                 if sheets := pictures.sheets(run):
                     section.sheets[f"{curve.name}, seed {run.seed}"] = sheets

@@ -11,8 +11,8 @@ from al_jax import data
 from al_jax.data import image_files, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
+from al_jax.experiment.finished_run import dataset_of, restore
 from al_jax.experiment.manifest import Manifest
-from al_jax.experiment.rounds import dataset_of, restore
 from al_jax.report.comparison import Curve
 from al_jax.report.runs import Run
 
@@ -27,7 +27,7 @@ class Tile(NamedTuple):
     picture: bytes  # WebP
 
 
-class Sheet(NamedTuple):
+class ContactSheet(NamedTuple):
     round: int
     picks: int
     classes_found: int  # By the end of this round.
@@ -50,10 +50,10 @@ class Pictures:
 
     def features(self, run: Run) -> np.ndarray:
         """What the run's last round makes of the pool images that have `mapped_labels`."""
-        classifier, _ = restore(run.workdir, run.manifest, len(run.rounds) - 1)
+        classifier = restore(run.workdir, run.manifest, len(run.rounds) - 1).classifier
         return classifier.features(self._dataset.pool.take(self._mapped))
 
-    def sheets(self, run: Run) -> list[Sheet]:
+    def sheets(self, run: Run) -> list[ContactSheet]:
         if not run.manifest.takes_images:
             return []
         if run.manifest.data_fingerprint != self._manifest.data_fingerprint:
@@ -68,7 +68,7 @@ class Pictures:
             for row in sorted(rows[:MOST_PICKS], key=dataset.pool_labels.__getitem__):
                 tile = Tile(str(dataset.pool_ids[row]), self._thumbnail(row))
                 tiles.setdefault(dataset.classes[dataset.pool_labels[row]], []).append(tile)
-            sheets.append(Sheet(each["round"], len(rows), len(found), tiles))
+            sheets.append(ContactSheet(each["round"], len(rows), len(found), tiles))
         return sheets
 
     @functools.cached_property
@@ -85,7 +85,7 @@ class Pictures:
         return items, dict(zip(ids[rows].tolist(), rows.tolist(), strict=True))
 
     def _thumbnail(self, row: int) -> bytes:
-        if self._manifest.config.is_frozen:
+        if self._dataset.pool.are_embeddings:
             items, rows = self._originals
             raw = items.read(rows[str(self._dataset.pool_ids[row])])
         else:

@@ -4,7 +4,7 @@ import importlib
 import re
 from typing import Any, NamedTuple
 
-from al_jax.objectives import resolve
+from al_jax.learners import resolve
 from al_jax.report.comparison import IDENTITY, Comparison, Curve, settings_of, shown
 
 BUCHERT, YUAN = "Buchert et al.", "Yuan et al."
@@ -12,18 +12,18 @@ BUCHERT, YUAN = "Buchert et al.", "Yuan et al."
 STATISTIC = {BUCHERT: "median_accuracy", YUAN: "accuracy"}
 
 
-class Dataset(NamedTuple):
+class PaperDataset(NamedTuple):
     classes: int
     landmarks: set[str]  # Class names by which a copy under any name is known.
     configs: dict[str, str]  # By paper.
 
 
 DATASETS = {
-    "cifar10": Dataset(
+    "cifar10": PaperDataset(
         10, {"automobile", "frog"}, {BUCHERT: "diversity_cifar10", YUAN: "activematch_cifar10"}
     ),
-    "cifar100": Dataset(100, {"aquarium_fish", "shrew"}, {YUAN: "activematch_cifar100"}),
-    "caltech101": Dataset(101, {"accordion", "yin_yang"}, {BUCHERT: "diversity_caltech101"}),
+    "cifar100": PaperDataset(100, {"aquarium_fish", "shrew"}, {YUAN: "activematch_cifar100"}),
+    "caltech101": PaperDataset(101, {"accordion", "yin_yang"}, {BUCHERT: "diversity_caltech101"}),
 }
 
 
@@ -76,9 +76,9 @@ def _kind(settings: dict[str, Any]) -> tuple:
     """What makes a recipe one row of a paper, however much it was shortened."""
     # Only a curve that queries during training can lack the setting.
     streams = bool(settings.get("query_every", True))
-    return *(settings[key] for key in IDENTITY), settings["contrast.weight"] > 0, streams
+    return *(settings[key] for key in IDENTITY), bool(settings.get("contrast.weight")), streams
 
 
 def _departures(curve: Curve, labels: int, wanted: dict[str, Any]) -> list[str]:
     run = min(curve.runs, key=lambda run: abs(sum(run.manifest.config.budgets) - labels))
-    return [shown(k, v) for k, v in settings_of(run.manifest.config).items() if v != wanted[k]]
+    return [shown(k, v) for k, v in settings_of(run.manifest.config).items() if v != wanted.get(k)]

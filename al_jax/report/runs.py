@@ -6,10 +6,10 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from al_jax.engine.plan import plan
+from al_jax.engine.workdir import Workdir, find_workdirs
 from al_jax.errors import UserError
 from al_jax.experiment.manifest import Manifest
-from al_jax.experiment.plan import plan
-from al_jax.experiment.workdir import Workdir, find_workdirs
 
 Round = dict[str, Any]  # As in results.json.
 
@@ -41,27 +41,31 @@ class Run:
         return self.manifest.config.budgets
 
     @property
+    def takes_steps(self) -> bool:
+        return plan(self.manifest.config)[-1].end > 0
+
+    @property
     def is_finished(self) -> bool:
         return len(self.rounds) == len(self.budgets)
 
 
 def collect(folders: Sequence[str]) -> tuple[list[Run], dict[str, str]]:
     """One run for each recipe and seed, and by name the reason for each that is left out."""
-    found: dict[str, Workdir] = {}
+    workdirs: dict[str, Workdir] = {}
     for folder in folders:
         top = Workdir(folder)
         if not top.path.is_dir():
             raise UserError(f"{folder} is not a folder.")
         if not (below := {str(each.path): each for each in find_workdirs(top)}):
             raise UserError(f"There is no run in or below {folder}.")
-        found |= below
+        workdirs |= below
     # Unlike commonpath, this leaves gs:// whole.
-    shared = os.path.commonprefix(list(found)).rpartition("/")[0] + "/"  # noqa: RUF071
+    shared = os.path.commonprefix(list(workdirs)).rpartition("/")[0] + "/"  # noqa: RUF071
 
     runs, left_out = [], {}
-    for path in sorted(found):
+    for path in sorted(workdirs):
         try:
-            runs.append(_read(path.removeprefix(shared), found[path]))
+            runs.append(_read(path.removeprefix(shared), workdirs[path]))
         except (UserError, OSError) as error:
             left_out[path.removeprefix(shared)] = str(error).replace(shared, "")
     runs = _with_every_class(runs, left_out)
@@ -76,12 +80,11 @@ def collect(folders: Sequence[str]) -> tuple[list[Run], dict[str, str]]:
 
 
 def _read(name: str, workdir: Workdir) -> Run:
-    if workdir.project.exists():
+    if workdir.project_manifest.exists():
         raise UserError(f"{name} holds a person's labels, and has no test set. Use `al_jax eval`.")
-    stored = workdir.read(workdir.manifest, Manifest.from_json)
-    if stored is None:
+    manifest = workdir.read_manifest(workdir.run_manifest, Manifest.from_json)
+    if manifest is None:
         raise UserError(f"{name} has results, but no run.json to say what they are of.")
-    manifest = Manifest.from_json(stored)
     rounds = []
     if workdir.results.exists():
         try:
@@ -104,8 +107,10 @@ def _checked(results: dict[str, Any], manifest: Manifest) -> list[Round]:
     if {name: results[name] for name in ("recipe", "seed")} not in (m.summary() for m in earlier):
         raise ValueError("its recipe or seed is not that of run.json, so it is another run's")
     planned = [(n, each.stages[-1].labels, each.end) for n, each in enumerate(plan(config))]
-    found = [(each["round"], each["labels"], each["step"]) for each in rounds]
-    if not isinstance(rounds, list) or found != planned[: len(rounds)]:
+    # Up to format 2, a learner that takes no steps counted one for each round.
+    takes_steps = planned[-1][-1] > 0
+    done = [(each["round"], each["labels"], each["step"] if takes_steps else 0) for each in rounds]
+    if not isinstance(rounds, list) or done != planned[: len(rounds)]:
         raise ValueError("its rounds are not those that run.json plans")
     for each in rounds:
         if not isinstance(each["selected"], list):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
-from al_jax.labels import csv_files
+from al_jax.project.sheets import csv_files
 from al_jax.report import statistics
 from al_jax.report.comparison import Comparison, Curve, by_recipe
 

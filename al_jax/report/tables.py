@@ -177,14 +177,14 @@ def _needed(curve: Curve, target: float) -> str:
     labels = statistics.labels_to_reach(curve, target)
     if labels is None:
         return f"> {max(curve.rounds):,}"
-    return "≤ " * (labels == min(curve.rounds)) + f"{labels:,}"
+    return f"≤ {labels:,}" if labels == min(curve.rounds) else f"{labels:,}"
 
 
 def _percent(found: Mean | None, seeds: int) -> str:
     if found is None:
         return NOTHING
     error = "" if found.stderr is None else f" ± {100 * found.stderr:.2f}{_mark(found)}"
-    return f"{100 * found.value:.2f}{error}" + f" ({found.runs})" * (found.runs < seeds)
+    return f"{100 * found.value:.2f}{error}{_fewer_runs(found, seeds)}"
 
 
 def _signed(found: Mean | None, seeds: int) -> str:
@@ -193,7 +193,10 @@ def _signed(found: Mean | None, seeds: int) -> str:
     text = f"{100 * found.value:+.2f}"
     if found.interval:
         low, high = found.interval
-        text += (
-            f" [{100 * low:+.2f}, {100 * high:+.2f}]" + "*" * (low > 0 or high < 0) + _mark(found)
-        )
-    return text.replace("-", "−") + f" ({found.runs})" * (found.runs < seeds)
+        star = "*" if low > 0 or high < 0 else ""
+        text += f" [{100 * low:+.2f}, {100 * high:+.2f}]{star}{_mark(found)}"
+    return text.replace("-", "−") + _fewer_runs(found, seeds)
+
+
+def _fewer_runs(found: Mean, seeds: int) -> str:
+    return f" ({found.runs})" if found.runs < seeds else ""

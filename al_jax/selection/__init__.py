@@ -1,18 +1,20 @@
 """Strategies, which choose the images to label, and `select`, through which all are called."""
 
 import numbers
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from al_jax import lookup, parallel
-from al_jax.errors import UserError
+from al_jax import parallel
+from al_jax.errors import UserError, unknown
 from al_jax.selection import clusters, coverage, diversity, ranking
 from al_jax.selection.base import Query, Strategy, strategy
+from al_jax.utils import lookup
 
-__all__ = ["STRATEGIES", "Query", "find_strategy", "select", "strategy"]
+__all__ = ["STRATEGIES", "Query", "Strategy", "find_strategy", "select", "strategy"]
 
 STRATEGIES = {
     "random": ranking.random,
@@ -32,44 +34,54 @@ STRATEGIES = {
 }
 
 
-def find_strategy(name: str) -> Strategy:
-    found = lookup.entry_or_import("strategy", name, STRATEGIES)
-    if not isinstance(found, Strategy):
+def find_strategy(name: str | Strategy) -> Strategy:
+    chosen = lookup.entry_or_import("strategy", name, STRATEGIES) if isinstance(name, str) else name
+    if not isinstance(chosen, Strategy):
         raise UserError(f"Mark {name} with @al_jax.selection.strategy(...), naming what it needs.")
-    return found
+    return chosen
 
 
 def select(
     embeddings: ArrayLike | None,
     budget: int,
-    strategy: str = "kmeans++",
+    strategy: str | Strategy = "kmeans++",
     labelled: ArrayLike | None = None,
     probabilities: ArrayLike | None = None,
     variances: ArrayLike | None = None,
     temperature: float = 0.5,
     seed: int = 0,
+    *,
+    labels: ArrayLike | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> np.ndarray:
     """Chooses `budget` distinct, unlabelled rows, and returns their indices in the order picked.
 
     Args:
       embeddings: [N, D]. May be None if the strategy reads only the other arrays.
       budget: How many rows to pick.
-      strategy: A name in `STRATEGIES`, or `module:name`.
+      strategy: A name in `STRATEGIES`, `module:name`, or a function marked with `@strategy`.
       labelled: The indices of the rows that have a label, or a mask [N] of booleans or 0s and 1s.
       probabilities: [N, C] class probabilities, for the strategies that need them.
       variances: [N, C] prediction variances under augmentation, or their sums [N].
       temperature: T in Eq. 2 of Buchert et al.; 0.5 is k-means++ and 0 is farthest-first.
       seed: The same seed gives the same picks.
+      labels: [N] class numbers, with -1 for a row that has none. The others count as `labelled`.
+      options: Values for the strategy's own arguments.
 
     Raises:
       ValueError: An argument is missing, misshapen or out of range.
     """
-    chosen = find_strategy(strategy)
+    chosen, options = find_strategy(strategy), options or {}
+    title = strategy if isinstance(strategy, str) else getattr(chosen.pick, "__name__", "given")
+    declared = lookup.declared_options(chosen.pick)
+    if stray := options.keys() - declared.keys():
+        raise unknown("option", min(stray), declared)
     given = {"embeddings": embeddings, "probabilities": probabilities, "variances": variances}
     arrays = {name: np.asarray(value) for name, value in given.items() if value is not None}
     if missing := chosen.needs - arrays.keys():
-        raise UserError(f"The strategy {strategy!r} needs {' and '.join(sorted(missing))}.")
-    mask = _labelled_mask(labelled, _pool_size(arrays))
+        raise UserError(f"The strategy {title!r} needs {' and '.join(sorted(missing))}.")
+    classes = _class_numbers(labels, _pool_size(arrays))
+    mask = _labelled_mask(labelled, len(classes)) | (classes >= 0)
     free = len(mask) - mask.sum()
     if not isinstance(budget, numbers.Integral) or not 0 <= int(budget) <= free:
         raise UserError(f"The budget must be from 0 to the {free} unlabelled rows, not {budget}.")
@@ -85,14 +97,15 @@ def select(
     evidence |= {
         name: _shuffled(name, arrays[name], order) for name in chosen.reads & arrays.keys()
     }
-    picks = np.asarray(chosen.pick(Query(int(budget), mask[order], temperature, rng, **evidence)))
+    query = Query(int(budget), mask[order], temperature, rng, labels=classes[order], **evidence)
+    picks = np.asarray(chosen.pick(query, **options))
     if not (
         picks.shape == (budget,)
         and picks.dtype.kind in "iu"
         and 0 <= picks.min() <= picks.max() < len(mask)
         and len(np.unique(picks[~mask[order[picks]]])) == budget
     ):
-        raise UserError(f"The strategy {strategy!r} must give {budget} distinct, unlabelled rows.")
+        raise UserError(f"The strategy {title!r} must give {budget} distinct, unlabelled rows.")
     return order[picks]
 
 
@@ -102,6 +115,13 @@ def _pool_size(arrays: dict[str, np.ndarray]) -> int:
         shapes = ", ".join(f"{name} {array.shape}" for name, array in arrays.items()) or "no array"
         raise UserError(f"Every array must have one row per image, but got {shapes}.")
     return sizes.pop()[0]
+
+
+def _class_numbers(labels: ArrayLike | None, size: int) -> np.ndarray:
+    classes = np.full(size, -1) if labels is None else np.asarray(labels)
+    if classes.shape != (size,) or classes.dtype.kind not in "iu" or classes.min(initial=0) < -1:
+        raise UserError(f"`labels` must be {size} class numbers, with -1 for an unlabelled row.")
+    return classes
 
 
 def _labelled_mask(labelled: ArrayLike | None, size: int) -> np.ndarray:

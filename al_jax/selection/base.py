@@ -21,6 +21,7 @@ class Query:
     embeddings: np.ndarray  # float32 [N, D]
     probabilities: np.ndarray  # float32 [N, C]
     variances: np.ndarray  # float32 [N], summed over the classes
+    labels: np.ndarray  # int [N]: the class number of each labelled row where known, or else -1
 
     def top_two(self) -> np.ndarray:
         """[2, N]: the second largest probability of each row, and the largest."""
@@ -34,17 +35,28 @@ class Query:
 
 @dataclasses.dataclass(frozen=True)
 class Strategy:
-    pick: Callable[[Query], np.ndarray]
+    """What `@strategy` makes of a function."""
+
+    pick: Callable[..., np.ndarray]
     needs: frozenset[str]
     reads: frozenset[str]  # What it needs, and what it uses if it is to be had.
 
 
 def strategy(
     *needs: str, optional: Sequence[str] = ()
-) -> Callable[[Callable[[Query], np.ndarray]], Strategy]:
+) -> Callable[[Callable[..., np.ndarray]], Strategy]:
     """Marks a function from a Query to row indices as a strategy that reads `needs`.
 
-    `optional` evidence is empty in a cold start.
+    Any further argument of the function needs a default, and is a setting, `options.NAME`.
+
+    Args:
+      needs: Any of "embeddings", "probabilities" and "variances". Only these are computed.
+      optional: Evidence that is given if there is any. It is empty in a cold start.
+
+    Example:
+      >>> @strategy("probabilities")
+      ... def least_confident(query):
+      ...     return query.highest(-query.probabilities.max(axis=1))
     """
     for name in (*needs, *optional):
         if name not in EVIDENCE:

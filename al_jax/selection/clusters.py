@@ -5,7 +5,7 @@ from scipy import sparse
 
 from al_jax.selection.base import Query, strategy
 from al_jax.selection.sampler import sample_diverse
-from al_jax.vectors import unit_rows
+from al_jax.utils.vectors import unit_rows
 
 MOST = 500
 ITERATIONS = 30

@@ -9,7 +9,7 @@ import numpy as np
 
 from al_jax.selection import clusters
 from al_jax.selection.base import Query, strategy
-from al_jax.vectors import nearest, unit_rows
+from al_jax.utils.vectors import nearest, unit_rows
 
 # The kernel is held for at most about this many images, which a larger pool draws afresh for each
 # run of picks. That bounds it to 270 MB.

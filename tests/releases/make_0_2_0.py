@@ -9,11 +9,10 @@ import tarfile
 import time
 from pathlib import Path
 
-from helpers import run_here
-from workbench import Workbench, write_dinov2_weights
-
 from al_jax.commands import Call, export
 from al_jax.labels.store import Answer, LabelStore
+from helpers import run_here
+from workbench import Workbench, write_dinov2_weights
 
 ROOT = Path("/tmp/release")
 

@@ -1,0 +1,1 @@
+"""What experiments and projects share: recipes, the cold start, training, queries and saving."""

@@ -1,0 +1,65 @@
+"""From a config's name, a data source and some settings to the recipe that they ask for."""
+
+import copy
+import dataclasses
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from al_jax import data
+from al_jax.config import Config, fill, flatten, update, validate
+from al_jax.engine import config_loader
+from al_jax.engine.options import check_options
+from al_jax.learners import learner_type, resolve
+
+log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """What a caller has said. Whatever is left out comes from the work directory, or a default."""
+
+    config: str | os.PathLike | Config | None = None  # A Config, a bundled one's name or a file.
+    data: str | os.PathLike | None = None
+    settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # By dotted name.
+
+
+def resolved_config(request: Request, stored: Config | None = None) -> Config:
+    """The named or `stored` config, then the settings, and then all that follows from them."""
+    config = stated_config(request, stored)
+    if stored:
+        # What was derived when the run started stands, even if this release would derive otherwise.
+        derived = flatten(resolve(config))
+        fill(config, {k: v for k, v in flatten(stored).items() if derived.get(k) is not None})
+    return resolve(config)
+
+
+def stated_config(request: Request, stored: Config | None) -> Config:
+    """As `resolved_config`, with the derived settings still at None."""
+    source = None if request.data is None else os.fspath(request.data)
+    if isinstance(request.config, Config):
+        config = copy.deepcopy(request.config)
+    elif request.config is not None:
+        config = config_loader.load(os.fspath(request.config))
+    elif stored:
+        config = copy.deepcopy(stored)
+    else:
+        config = config_loader.load("digits" if source in (None, "digits") else "pretrained")
+    if stored:
+        config.data.source = stored.data.source
+    update(config, request.settings)
+    if source is not None:
+        config.data.source = source
+    validate(config)
+    check_options(config)
+    unused = learner_type(config).unused_settings(config)
+    if named := [name for name in request.settings if name in unused]:
+        log.warning("Not used by method=%s: %s.", config.method, ", ".join(named))
+
+    config.data.source = data.absolute(config.data.source)
+    for section in (config, config.pretrain):
+        if section.weights and Path(section.weights).expanduser().exists():
+            section.weights = data.absolute(section.weights)
+    return config
