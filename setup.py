@@ -44,6 +44,7 @@ setup(
         "tensorflow-datasets>=4.9.9",
         "threadpoolctl>=3.5",
         "tifffile>=2024.9",
+        "tokenizers>=0.21",
         "tqdm>=4.66",
     ],
     extras_require={

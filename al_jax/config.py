@@ -133,6 +133,15 @@ class Graph:
 
     neighbours: int = number(10, 1, 100)
     size: int = number(20_000, 100)
+    views: bool = False
+
+
+@dataclass(slots=True)
+class Text:
+    """The network that relates images to words, for a project's class names and searches."""
+
+    model: str = "siglip2_base"
+    weights: str = ""
 
 
 @dataclass(slots=True)
@@ -171,6 +180,7 @@ class Config:
     contrast: Contrast = field(default_factory=Contrast)
     pretrain: Pretrain = field(default_factory=Pretrain)
     graph: Graph = field(default_factory=Graph)
+    text: Text = field(default_factory=Text)
     options: dict[str, Any] = field(default_factory=dict)  # For plug-ins, which declare them.
 
 

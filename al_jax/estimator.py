@@ -13,6 +13,7 @@ from al_jax.config import Config, Graph, validate
 from al_jax.data.arrays import check_embedding_length
 from al_jax.data.images import Images
 from al_jax.learners.frozen import HeadPredictor
+from al_jax.learners.graph.head import GraphHead
 from al_jax.learners.graph.learner import GraphLearner
 
 UNLABELLED = -1
@@ -67,7 +68,7 @@ class GraphClassifier(ClassifierMixin, BaseEstimator):
         learner = GraphLearner(config, Images.of(embeddings), len(classes))
         learner.set_labels(rows, labels)
         learner.fit()
-        self.classes_, self.head_ = classes, learner.head
+        self.classes_, self.head_ = classes, GraphHead(**learner.weights()["head"])
         self.label_distributions_ = self._probabilities(embeddings)
         self.transduction_ = classes[self.label_distributions_.argmax(axis=1)]
         self.transduction_[rows] = targets[rows]

@@ -6,6 +6,7 @@ import numpy as np
 from skactiveml import pool
 from skactiveml.classifier import SklearnClassifier
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
 from sklearn.preprocessing import normalize
 from sklearn.semi_supervised import LabelSpreading
 
@@ -29,8 +30,8 @@ def logistic() -> LogisticRegression:
     return LogisticRegression(C=100, max_iter=300)
 
 
-def curves(strategy: str, split, counts: list[int], seed: int) -> dict[str, list[float]]:
-    """Test accuracy at each label count, for each learner, on unit-length embeddings."""
+def curves(strategy: str, split, counts: list[int], seed: int) -> dict[str, dict]:
+    """Balanced test accuracy at each label count, for each learner, on unit-length embeddings."""
     points, test, truth = normalize(split.pool), normalize(split.test), split.pool_labels
     make, keyword = STRATEGIES[strategy]
     sampler, known = make(random_state=seed), np.full(len(points), np.nan)
@@ -43,10 +44,13 @@ def curves(strategy: str, split, counts: list[int], seed: int) -> dict[str, list
         rows = ~np.isnan(known)
         if len(set(truth[rows])) > 1:
             fitted = logistic().fit(points[rows], truth[rows])
-            found["logistic"].append(fitted.score(test, split.test_labels))
+            found["logistic"].append(
+                balanced_accuracy_score(split.test_labels, fitted.predict(test))
+            )
         else:
-            found["logistic"].append(float(np.mean(split.test_labels == truth[rows][0])))
+            found["logistic"].append(1 / len(split.classes))
         spreading = LabelSpreading("knn", n_neighbors=10, alpha=0.9, max_iter=50)
         spreading.fit(points, np.where(rows, truth, -1))
-        found["LabelSpreading"].append(spreading.score(test, split.test_labels))
-    return {f"{strategy} + {learner}": curve for learner, curve in found.items()}
+        guesses = spreading.predict(test)
+        found["LabelSpreading"].append(balanced_accuracy_score(split.test_labels, guesses))
+    return {f"{strategy} + {learner}": {"accuracy": curve} for learner, curve in found.items()}

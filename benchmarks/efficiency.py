@@ -1,152 +1,148 @@
-"""Our accuracy with n labels a class, beside the best peer's with 2n, on the same embeddings.
+"""Balanced accuracy and confidence against labels, beside version 0.2.0 and the peers.
 
-    python -m benchmarks.efficiency FOLDER SET.npz[:long_tail]...
+    python -m benchmarks.efficiency FOLDER SET... [--released=CHECKOUT] [--peers [NAME...]]
 
-Each file has train_ and test_ embeddings and labels, or ids that start with train/ and test/.
-Each seed draws four fifths of the training part as its pool. Curves are kept in FOLDER, so a
-stopped run goes on. The peers need the `peers` extra.
+benchmarks.splits says what a SET is. With --released it runs a checkout of 0.2.0 in our place.
+Curves are kept in FOLDER, so a stopped run goes on, and every call prints all that are there. The
+peers need the `peers` extra.
 """
 
 import argparse
 import json
-import time
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
+from sklearn.metrics import balanced_accuracy_score
 
-PER_CLASS = (1, 2, 4, 8, 16, 24)
-JUDGED = 4
-# The largest class of a long-tailed pool is this many times the smallest.
-IMBALANCE = 50
+from benchmarks.splits import Split, draw
 
-
-class Split(NamedTuple):
-    pool: np.ndarray
-    pool_labels: np.ndarray
-    test: np.ndarray
-    test_labels: np.ndarray
+PER_CLASS = (1, 2, 4, 8, 16, 32, 64)
+# A curve goes on while it takes no more than this share of the pool, up to this many labels.
+LARGEST_SHARE, MOST_LABELS = 0.45, 200
+SHORTEST = 4
 
 
-def draw(name: str, seed: int) -> Split:
-    path, _, variant = name.partition(":")
-    with np.load(path) as file:
-        points, names = file["train_embeddings"], file["train_labels"]
-        if "test_embeddings" in file:
-            is_test = np.arange(len(points) + len(file["test_labels"])) >= len(points)
-            points = np.concatenate([points, file["test_embeddings"]])
-            names = np.concatenate([names, file["test_labels"]])
-        else:
-            is_test = np.char.startswith(file["train_ids"], "test/")
-    labels, rng = np.unique(names, return_inverse=True)[1], np.random.default_rng(seed)
-    rows = rng.permutation(np.flatnonzero(~is_test))[: int(0.8 * (~is_test).sum())]
-    if variant == "long_tail":
-        kept = float(IMBALANCE) ** -(rng.permutation(labels.max() + 1) / labels.max())
-        rows = rows[rng.random(len(rows)) < kept[labels[rows]]]
-    return Split(points[rows], labels[rows], points[is_test], labels[is_test])
+def label_counts(split: Split) -> list[int]:
+    counts = [n * len(split.classes) for n in PER_CLASS]
+    counts = [n for place, n in enumerate(counts) if n <= MOST_LABELS or place < SHORTEST]
+    return [n for n in counts if n <= LARGEST_SHARE * len(split.pool_rows)]
 
 
-def ours(strategy: str, split: Split, counts: list[int], seed: int) -> dict[str, list[float]]:
-    """The `pretrained` config, with its own strategies or with `strategy` as both."""
-    import al_jax
-    from al_jax.data.images import Images
+def todays_learner(split: Split) -> tuple:
+    from al_jax.data.images import Images, as_records
     from al_jax.engine import config_loader
-    from al_jax.learners import resolve
-    from al_jax.learners.graph.learner import GraphLearner
+    from al_jax.learners import GraphLearner, resolve
 
+    images = Images.of(as_records(split.columns))
     config = resolve(config_loader.load("pretrained"))
-    if strategy != "default":
-        config.initial = config.strategy = strategy
+    learner = GraphLearner(config, images.take(split.pool_rows), len(split.classes))
+    learner.set_class_names(split.classes)
+    return learner, images.take(split.test_rows)
+
+
+def released_learner(split: Split) -> tuple:
+    from al_jax.config import Config
+    from al_jax.data.images import Images
+    from al_jax.learners.graph import GraphLearner
+    from al_jax.objectives import resolve
+
     pool, test = (Images(x, np.arange(len(x))) for x in (split.pool, split.test))
-    learner = GraphLearner(config, pool, split.test_labels.max() + 1)
-    rows, curve = np.empty(0, int), []
-    for count in counts:
-        needs = frozenset({"embeddings", "probabilities"} if len(rows) else {"embeddings"})
-        name = config.strategy if len(rows) else config.initial
-        evidence = learner.score(pool, needs)
-        picks = al_jax.select(
-            budget=count - len(rows), strategy=name, labelled=rows, seed=seed, **evidence
-        )
-        rows = np.concatenate([rows, picks])
-        learner.set_labels(rows, split.pool_labels[rows])
+    return GraphLearner(resolve(Config(method="graph")), pool, len(split.classes)), test
+
+
+def ours(title: str, make: Callable, split: Split, counts: list[int], seed: int) -> dict:
+    """The gaps are mean confidence less accuracy: on the unlabelled pool, and on the next picks."""
+    import al_jax
+
+    (learner, test), truth = make(split), split.pool_labels
+    curves: dict[str, list[float]] = {"accuracy": [], "pool gap": [], "asked gap": []}
+    rows = np.empty(0, int)
+
+    def learn() -> float:
+        learner.set_labels(rows, truth[rows])
         learner.fit()
         guesses = learner.score(test, frozenset({"probabilities"}))["probabilities"].argmax(axis=1)
-        curve.append(float(np.mean(guesses == split.test_labels)))
-    return {f"al_jax {strategy}": curve}
+        return balanced_accuracy_score(split.test_labels, guesses)
 
+    def gap(probabilities: np.ndarray, among: np.ndarray) -> float:
+        is_right = probabilities[among].argmax(axis=1) == truth[among]
+        return float(probabilities[among].max(axis=1).mean() - is_right.mean())
 
-def peer(strategy: str, split: Split, counts: list[int], seed: int) -> dict[str, list[float]]:
-    from benchmarks import active_peers
-
-    return active_peers.curves(strategy, split, counts, seed)
-
-
-def measure(folder: Path, name: str, contenders: dict[str, Callable], seeds: int) -> None:
-    for seed in range(seeds):
-        split = draw(name, seed)
-        classes = int(split.test_labels.max()) + 1
-        # The last count serves only the comparison at 3n, and takes the peers long.
-        counts = [n * classes for n in PER_CLASS[: None if classes <= 20 else -1]]
-        for contender, run in contenders.items():
-            path = folder / f"{contender}.{seed}.json"
-            if not path.exists():
-                began = time.perf_counter()
-                path.write_text(json.dumps(run(split, counts, seed)))
-                print(
-                    f"{name}, seed {seed}, {contender}: {time.perf_counter() - began:.0f} s",
-                    flush=True,
+    has_names = "text" in split.columns and make is todays_learner
+    if has_names:
+        curves["no labels"] = [learn()]
+    for count in [*counts, counts[-1] + counts[-1] // 4]:
+        can_classify = has_names or len(set(truth[rows])) > 1
+        needs = frozenset({"embeddings", "probabilities"} if can_classify else {"embeddings"})
+        evidence = learner.score(learner.pool, needs)
+        picks = al_jax.select(
+            budget=count - len(rows), strategy="even_herding", labelled=rows, seed=seed, **evidence
+        )
+        if len(rows):
+            unlabelled = np.setdiff1d(np.arange(len(truth)), rows)
+            for name, among in (("pool gap", unlabelled), ("asked gap", picks)):
+                curves[name].append(
+                    gap(evidence["probabilities"], among) if can_classify else np.nan
                 )
+        rows = np.concatenate([rows, picks])
+        if count in counts:
+            curves["accuracy"].append(learn())
+    return {title: curves}
 
 
-def summarise(folder: Path, name: str, seeds: int) -> None:
-    runs: dict[str, list[list[float]]] = {}
+def summarise(folder: Path, counts: list[int], seeds: int) -> None:
+    runs: dict[str, list[dict]] = {}
     for path in sorted(folder.glob(f"*.[0-{seeds - 1}].json")):
-        for contender, curve in json.loads(path.read_text()).items():
-            runs.setdefault(contender, []).append(curve)
-    means = {contender: 100 * np.mean(curves, axis=0) for contender, curves in runs.items()}
-    print(f"\n{name}, at {', '.join(map(str, PER_CLASS))} labels a class")
-    for contender in sorted(means, key=lambda contender: -means[contender][1 : JUDGED + 1].mean()):
-        curve = " ".join(f"{value:5.1f}" for value in means[contender])
-        print(f"  {contender:<30}{len(runs[contender])} seeds  {curve}")
-    peers = [means[c] for c in means if not c.startswith("al_jax") and len(runs[c]) == seeds]
-    if not peers or "al_jax default" not in means:
-        return
-    # At each label count the peer is whichever pair did best there, on the test set.
-    best, judged = np.max(peers, axis=0), np.array(PER_CLASS[:JUDGED])
-    by_seed = 100 * np.mean(runs["al_jax default"], axis=1, where=np.arange(len(best)) < JUDGED)
-    print(f"  ours at n: {by_seed.mean():.1f} ± {by_seed.std(ddof=1) / seeds**0.5:.1f}", end="")
-    for factor in [f for f in (1, 2, 3) if f * judged[-1] <= PER_CLASS[len(best) - 1]]:
-        theirs = np.interp(np.log(factor * judged), np.log(PER_CLASS[: len(best)]), best)
-        print(f"; peer at {factor}n: {theirs.mean():.1f}", end="")
-    print()
+        for contender, curves in json.loads(path.read_text()).items():
+            runs.setdefault(contender, []).append(curves)
+
+    def show(title: str, values: np.ndarray) -> None:
+        print(f"  {title:<26}" + "".join(f"{value:7.1f}" for value in values))
+
+    print(f"{folder.name:<28}" + "".join(f"{count:7}" for count in counts))
+    peers = []
+    for contender, by_seed in runs.items():
+        for name in by_seed[0]:
+            values = 100 * np.array([curves[name] for curves in by_seed])
+            if contender.startswith("al_jax"):
+                show(f"{contender}, {name}", np.nanmean(values, axis=0))
+            elif len(values) == seeds:
+                peers.append(values.mean(axis=0))
+    if peers:
+        # At each label count the peer is whichever pair did best there, on the test set.
+        show(f"best of {len(peers)} peers", np.max(peers, axis=0))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("sets", nargs="+")
-    parser.add_argument("--ours", nargs="*", default=["default"], help="Strategies of ours.")
-    parser.add_argument(
-        "--peers", nargs="*", help="Names in active_peers.STRATEGIES. All by default."
-    )
+    parser.add_argument("--released", help="A checkout of 0.2.0.")
+    parser.add_argument("--peers", nargs="*", help="Names in active_peers.STRATEGIES, or all.")
     parser.add_argument("--seeds", type=int, default=5, choices=range(1, 11))
     flags = parser.parse_args()
-    if flags.peers is None:
-        from benchmarks.active_peers import STRATEGIES
+    contenders: dict[str, Callable] = {"al_jax": partial(ours, "al_jax", todays_learner)}
+    if flags.released:
+        sys.path.insert(0, flags.released)
+        contenders = {"released": partial(ours, "al_jax 0.2.0", released_learner)}
+    elif flags.peers is not None:
+        from benchmarks.active_peers import STRATEGIES, curves
 
-        flags.peers = list(STRATEGIES)
-    contenders = {f"al_jax_{name}": partial(ours, name) for name in flags.ours}
-    contenders |= {name: partial(peer, name) for name in flags.peers}
+        contenders = {name: partial(curves, name) for name in flags.peers or STRATEGIES}
     warnings.simplefilter("ignore")
     for name in flags.sets:
-        (folder := flags.folder / Path(name).name.replace(".npz", "")).mkdir(
-            parents=True, exist_ok=True
-        )
-        measure(folder, name, contenders, flags.seeds)
-        summarise(folder, name, flags.seeds)
+        folder = flags.folder / "+".join(Path(p).name.replace(".npz", "") for p in name.split("+"))
+        folder.mkdir(parents=True, exist_ok=True)
+        counts = label_counts(draw(name, 0))
+        for seed in range(flags.seeds):
+            for contender, run in contenders.items():
+                if not (path := folder / f"{contender}.{seed}.json").exists():
+                    path.write_text(json.dumps(run(draw(name, seed), counts, seed)))
+        summarise(folder, counts, flags.seeds)
 
 
 if __name__ == "__main__":

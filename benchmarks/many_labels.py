@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 from al_jax.data.images import Images
 from al_jax.engine import config_loader
 from al_jax.learners.graph.learner import GraphLearner
-from benchmarks.efficiency import draw
+from benchmarks.splits import draw
 
 
 def main(name: str) -> None:

@@ -1,5 +1,6 @@
 """The labelling page, served and taught by threads of the test's own process."""
 
+import queue
 import threading
 import time
 
@@ -21,8 +22,9 @@ class Site:
         """`labels` are taken in first, as `Workbench.sheet` takes them."""
         self.bench, self.may_learn, self._stopped = bench, threading.Event(), threading.Event()
         self.may_learn.set()
+        self._questions = queue.SimpleQueue()
         bench.select(budget=1, labels=[str(bench.sheet("first.csv", labels))] if labels else [])
-        self.session = Session(Project(bench.workdir))
+        self.session = Session(Project(bench.workdir), self._questions.put)
         self.server = make_server("127.0.0.1", 0, create_app(self.session, "token"), threaded=True)
         self.address = f"http://127.0.0.1:{self.server.port}/token/"
         self._learning = Project(bench.workdir)
@@ -42,7 +44,7 @@ class Site:
             return model()
 
         project.model = model_when_allowed
-        worker.learn(project, self.session.receive, self._stopped)
+        worker.learn(project, self.session.receive, iter(self._questions.get, None), self._stopped)
 
     def settle(self):
         while self.session.state("settling")["learning"]:
@@ -51,6 +53,7 @@ class Site:
 
     def close(self):
         self._stopped.set()
+        self._questions.put(None)
         self.may_learn.set()
         self.server.shutdown()
         for thread in self._threads:

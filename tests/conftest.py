@@ -49,6 +49,28 @@ def dinov2_weights(tmp_path_factory):
     return write_dinov2_weights(tmp_path_factory.mktemp("dinov2"))
 
 
+@pytest.fixture
+def reader(bench, tmp_path, monkeypatch):
+    """A bench whose SigLIP knows the colours' names, and makes nothing of any other text."""
+    from workbench import COLOURS, picture, write_siglip_weights
+
+    from al_jax.config import Config, Text
+    from al_jax.learners import resolve
+    from al_jax.models.encoder import image_tower
+    from al_jax.models.text import PROMPT, TextEncoder
+
+    text = Text("plugins:TinySigLIP", str(write_siglip_weights(tmp_path)))
+    bench.settings |= {"text.model": text.model, "text.weights": text.weights}
+    tower = image_tower(resolve(Config(text=text, precision="float32")))
+    pairs = tower.map(lambda name: np.asarray(picture(name, 0).resize((224, 224))), list(COLOURS))
+    known = {PROMPT.format(name): vector for name, vector in pairs}
+    vague = np.mean(list(known.values()), axis=0)
+    monkeypatch.setattr(
+        TextEncoder, "encode", lambda _, texts: [known.get(t, vague) for t in texts]
+    )
+    return bench
+
+
 @pytest.fixture(scope="session")
 def photos():
     """Sixteen 32×32 crops of scikit-learn's two photographs."""

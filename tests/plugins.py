@@ -8,9 +8,11 @@ import numpy as np
 
 from al_jax.models.dinov2 import DINOv2
 from al_jax.models.layers import Conv
+from al_jax.models.siglip import SigLIP
 from al_jax.selection import strategy
 
 TinyDINOv2 = functools.partial(DINOv2, width=128, depth=2)
+TinySigLIP = functools.partial(SigLIP, width=64, depth=1)
 
 
 class Tiny(nn.Module):

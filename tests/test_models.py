@@ -24,6 +24,7 @@ SIZES = {
     # As transformers counts them, less the mask token and the positions beyond 224 pixels.
     "dinov2_small": (21_632_650, 384),
     "dinov2_base": (85_732_618, 768),
+    "siglip2_base": (92_891_914, 768),
 }
 TORCH_NAMES = {"kernel": "weight", "scale": "weight", "mean": "running_mean", "var": "running_var"}
 
@@ -36,7 +37,7 @@ def shapes(model, side=32):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_sizes(model):
-    outputs, variables = shapes(model, 224 if "dinov2" in model else 32)
+    outputs, variables = shapes(model, 224 if model.startswith(("dinov2", "siglip")) else 32)
     count = sum(leaf.size for leaf in jax.tree.leaves(variables["params"]))
     assert (count, outputs["features"].shape[1]) == SIZES[model]
 

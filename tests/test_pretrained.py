@@ -74,7 +74,7 @@ def test_dinov2_computes_the_published_network(bench, dinov2_weights):
     image = np.random.default_rng(0).integers(0, 256, (70, 70, 3), np.uint8)
     ((_, ours),) = encoder.map(lambda _: image, [0])
     expected = plain_dinov2(load_file(dinov2_weights / "model.safetensors"), image)
-    np.testing.assert_allclose(ours, expected, atol=1e-4)
+    np.testing.assert_allclose(ours["embedding"], expected, atol=1e-4)
 
 
 def test_an_interrupted_pass_goes_on_and_only_new_content_is_embedded(bench, monkeypatch):
@@ -105,7 +105,7 @@ def test_embed_writes_every_image_and_labels_only_when_asked(bench, caplog):
         "embed", out=bench.root / "set.npz", labels=bench.sheet("a.csv", list(bench.truth)[:30])
     )
     plain, labelled = np.load(bench.root / "plain.npz"), np.load(bench.root / "set.npz")
-    assert sorted(plain) == ["train_embeddings", "train_ids"]
+    assert sorted(plain) == ["train_embeddings", "train_ids", "train_views"]
     assert plain["train_ids"].tolist() == sorted(bench.truth)
     assert plain["train_embeddings"].shape == (36, 128)
     assert "Skipped 1 unreadable" in caplog.text

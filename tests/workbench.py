@@ -10,6 +10,9 @@ import numpy as np
 from helpers import overrides
 from PIL import Image, PngImagePlugin
 from safetensors.numpy import save_file
+from tokenizers import Tokenizer
+from tokenizers.models import WordLevel
+from tokenizers.pre_tokenizers import Whitespace
 
 from al_jax.cli import Arguments
 from al_jax.cli.main import COMMANDS
@@ -39,6 +42,41 @@ def write_dinov2_weights(folder, width=128, depth=2):
     is_gain = {name: "lambda" in name or ("norm" in name and "weight" in name) for name in shapes}
     arrays = {n: np.float32(is_gain[n] + 0.06 * rng.normal(size=s)) for n, s in shapes.items()}
     save_file(arrays, folder / "model.safetensors")
+    return folder
+
+
+def write_siglip_weights(folder, width=64):
+    """Random weights for `plugins:TinySigLIP` and a text tower, and a tokenizer of a few words."""
+    words = ["<pad>", "<unk>", "this", "is", "a", "photo", "of", "type", "b", "c", *COLOURS]
+    tokenizer = Tokenizer(WordLevel({word: number for number, word in enumerate(words)}, "<unk>"))
+    tokenizer.pre_tokenizer = Whitespace()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    square, vector = (width, width), (width,)
+    perceptron = {"mlp.fc1": (4 * width, width), "mlp.fc2": (width, 4 * width)}
+    block = {f"self_attn.{name}_proj": square for name in ("q", "k", "v", "out")}
+    block |= perceptron | {"layer_norm1": vector, "layer_norm2": vector}
+    pooling = perceptron | {"attention.out_proj": square, "layernorm": vector}
+    layers = {f"vision_model.head.{name}": shape for name, shape in pooling.items()}
+    for tower in ("vision_model", "text_model"):
+        layers |= {f"{tower}.encoder.layers.0.{name}": shape for name, shape in block.items()}
+    layers |= {"vision_model.embeddings.patch_embedding": (width, 3, 16, 16)}
+    layers |= {"vision_model.post_layernorm": vector, "text_model.final_layer_norm": vector}
+    shapes = {
+        "vision_model.embeddings.position_embedding.weight": (196, width),
+        "vision_model.head.probe": (1, 1, width),
+        "vision_model.head.attention.in_proj_weight": (3 * width, width),
+        "vision_model.head.attention.in_proj_bias": (3 * width,),
+        "text_model.embeddings.position_embedding.weight": (8, width),
+        "text_model.embeddings.token_embedding.weight": (len(words), width),
+    }
+    for name, shape in (layers | {"text_model.head": square}).items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    rng = np.random.default_rng(0)
+    arrays = {
+        name: np.float32(("norm" in name and "weight" in name) + 0.06 * rng.normal(size=shape))
+        for name, shape in shapes.items()
+    }
+    save_file(arrays | {"logit_scale": np.float32([4.7])}, folder / "model.safetensors")
     return folder
 
 

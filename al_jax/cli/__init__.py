@@ -16,6 +16,8 @@ class Arguments:
     round: int | None = None
     checkpoint_seconds: float = 300
     labels: Sequence[str] = ()
+    classes: str | None = None
+    embeddings: str | None = None
     out: str = ""
     budget: int = 0
     audit: bool = False

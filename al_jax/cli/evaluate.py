@@ -9,9 +9,11 @@ from al_jax.engine.workdir import Workdir
 
 def main(arguments: Arguments) -> None:
     if Workdir(arguments.workdir).project_manifest.exists():
-        grades = workdirs.project_with_labels(arguments).evaluate(arguments.inputs)
+        project = workdirs.project_with_labels(arguments)
+        own = arguments.embeddings if arguments.inputs else None
+        grades = project.evaluate(arguments.inputs, embeddings=own)
     else:
-        finished = workdirs.finished_round(arguments, needs_data=True)
+        finished = workdirs.finished_round(arguments)
         grades = finished.evaluate(arguments.inputs, arguments.data)
     if parallel.is_leader():
         print(json.dumps(grades))

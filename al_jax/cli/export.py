@@ -7,7 +7,7 @@ from al_jax.cli import Arguments, workdirs
 def main(arguments: Arguments) -> None:
     out = export_folder(arguments.out)
     if workdirs.holds_experiment(arguments):
-        classifier = workdirs.finished_round(arguments).classifier
+        classifier = workdirs.finished_round(arguments).classifier_with_reference(arguments.data)
         classifier.save(out)
     else:
         classifier = workdirs.project_with_labels(arguments).export(out)

@@ -19,10 +19,12 @@ flags.DEFINE_string("data", None, "A folder of images, an .npz or .npy file, dig
 flags.DEFINE_multi_string(
     "labels", [], "A CSV of id,label, a Label Studio export, or class folders. It may repeat."
 )
+flags.DEFINE_string("classes", None, "The classes' names, as a,b,c. Everyday names teach too.")
+flags.DEFINE_string("embeddings", None, "An .npz of ids and your own embeddings, as one more view.")
 flags.DEFINE_integer("budget", None, "How many images to ask for.", lower_bound=0)
 flags.DEFINE_string("out", None, "Where to write. For select, .json means Label Studio tasks.")
 flags.DEFINE_bool("audit", False, "Ask for random images, whose labels only measure accuracy.")
-flags.DEFINE_string("like", None, "Ask for the images most like this one: an id or a file.")
+flags.DEFINE_string("like", None, "Ask for the images most like this: an id, a file or some words.")
 flags.DEFINE_string("more", None, "Ask for the images likeliest to be of this class.")
 flags.DEFINE_string("inputs", None, "Other images to classify, or labelled ones to evaluate on.")
 flags.DEFINE_integer("round", None, "The round of an experiment to use. The default is the last.")
@@ -62,7 +64,7 @@ class Command(NamedTuple):
     uses_accelerator: bool = True
 
 
-LABELLING = ("workdir", "config", "data", "labels", "checkpoint_seconds")
+LABELLING = ("workdir", "config", "data", "labels", "classes", "embeddings", "checkpoint_seconds")
 COMMANDS = {
     "label": Command(
         "label",
@@ -117,7 +119,7 @@ COMMANDS = {
         "evaluate",
         "--workdir=W [--round=N] [--inputs=D] [--labels=F]",
         "Print the accuracy as JSON: on an experiment's test set, the audit labels or --inputs.",
-        ("workdir", "round", "inputs", "data", "labels", *CLUSTER),
+        ("workdir", "round", "inputs", "data", "labels", "embeddings", *CLUSTER),
     ),
     "report": Command(
         "report",
@@ -130,9 +132,9 @@ COMMANDS = {
     ),
     "prepare": Command(
         "prepare",
-        "[--config=C] [--data=D]",
+        "[--config=C] [--data=D] [--classes=A,B]",
         "Fetch and decode data and weights, for nodes with no network.",
-        ("config", "data"),
+        ("config", "data", "classes"),
         (),
         uses_accelerator=False,
     ),

@@ -1,8 +1,9 @@
-"""`al_jax predict`: a label and a confidence for each image."""
+"""`al_jax predict`: a label, a confidence and a typicality for each image."""
 
 from al_jax import data
 from al_jax.cli import Arguments, workdirs
 from al_jax.errors import UserError
+from al_jax.learners.typicality import ATYPICAL
 from al_jax.project.sheets import outgoing, writing
 
 
@@ -10,14 +11,17 @@ def main(arguments: Arguments) -> None:
     out = writing.destination(arguments.out, ".csv")
     if not workdirs.holds_experiment(arguments):
         project = workdirs.project_with_labels(arguments)
-        count = len(project.predict(arguments.inputs, out=out))
+        own = arguments.embeddings if arguments.inputs else None
+        rows = project.predict(arguments.inputs, out=out, embeddings=own)
         workdirs.summarise(project)
     elif arguments.inputs:
         items = data.open_unlabelled_inputs(arguments.inputs)
-        classifier = workdirs.finished_round(arguments).classifier
-        rows = outgoing.predicted(*classifier.classify(items), classifier.classes)
-        outgoing.write_unrecorded_predictions(rows, out)
-        count = len(rows)
+        classifier = workdirs.finished_round(arguments).classifier_with_reference(arguments.data)
+        predicted = outgoing.predicted(*classifier.classify(items), classifier.classes)
+        outgoing.write_unrecorded_predictions(predicted, out)
+        rows = outgoing.prediction_rows(predicted)
     else:
         raise UserError(f"{arguments.workdir} holds an experiment. Name the images with --inputs.")
-    print(f"Wrote {count} prediction(s) to {out}.")
+    atypical = sum(row.typicality is not None and row.typicality < ATYPICAL for row in rows)
+    warning = f" {atypical} image(s) are more unusual than {1 - ATYPICAL:.0%} of the pool."
+    print(f"Wrote {len(rows)} prediction(s) to {out}.{warning if atypical else ''}")

@@ -8,7 +8,7 @@ from al_jax.config import Data
 from al_jax.engine.recipe import resolved_config
 from al_jax.errors import UserError
 from al_jax.learners import learner_type
-from al_jax.models import weights
+from al_jax.models import text, weights
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,9 @@ def main(arguments: Arguments) -> None:
             f"{'×'.join(map(str, dataset.pool.shape[1:]))}, in {len(dataset.classes)} classes"
         )
     print(f"{source}: {summary}", flush=True)
+    if arguments.classes and config.text.weights:
+        for file in (weights.FILE_NAME, text.TOKENIZER):
+            print(f"{config.text.weights}: {weights.locate(config.text.weights, file)}")
     for name in filter(None, (config.weights, config.pretrain.weights)):
         try:
             print(f"{name}: {weights.locate(name)}")

@@ -1,5 +1,6 @@
 """Opens the project, or the experiment's round, that a command's arguments name."""
 
+import csv
 import logging
 
 from al_jax import parallel
@@ -27,6 +28,9 @@ def project(arguments: Arguments) -> Project:
         arguments.data,
         arguments.config,
         overrides.settings(arguments.overrides),
+        classes=None if arguments.classes is None else _names(arguments.classes),
+        # Beside --inputs, they are those images' embeddings.
+        embeddings=None if arguments.inputs else arguments.embeddings,
         checkpoint_seconds=arguments.checkpoint_seconds,
         handle_signals=True,
     )
@@ -54,16 +58,20 @@ def summarise(opened: Project) -> None:
         log.info("%s", audit.sentence(opened.evaluate()))
 
 
-def finished_round(arguments: Arguments, needs_data: bool = False) -> FinishedRound:
+def finished_round(arguments: Arguments) -> FinishedRound:
     workdir = Workdir(arguments.workdir)
     manifest = shared_manifest(workdir)
     if manifest is None:
         raise UserError(f"There is no run in {workdir.path}.")
-    if arguments.labels:
-        raise UserError(f"{workdir.path} holds an experiment, which takes no --labels.")
+    for flag in ("labels", "classes", "embeddings"):
+        if getattr(arguments, flag):
+            raise UserError(f"{workdir.path} holds an experiment, which takes no --{flag}.")
     if arguments.config or arguments.overrides:
         log.warning("--config is not used: %s keeps the settings of its run.", workdir.path)
-    if arguments.data and not needs_data:
-        log.warning("--data is not used: a finished round needs no data.")
     parallel.announce(manifest.config.precision)
     return finished_run.restore(workdir, manifest, arguments.round)
+
+
+def _names(flag: str) -> list[str]:
+    """A name with a comma in it goes in double quotes."""
+    return next(csv.reader([" ".join(flag.splitlines())], skipinitialspace=True))

@@ -10,6 +10,7 @@ import numpy as np
 
 from al_jax.data.source import Source, concatenate
 from al_jax.errors import UserError
+from al_jax.models import patches
 from al_jax.utils.cache import cache_folder
 from al_jax.utils.files import stamp
 
@@ -37,7 +38,10 @@ def open_source(name: str, labelled: bool) -> Source:
     if names and f"train_{kind}" not in names:
         raise UserError(f"{name} has no array named train_images or train_embeddings.")
     parts = ["train", *[part for part in TEST_PARTS if f"{part}_{kind}" in names][:1]]
-    used = {f"{part}_{column}" for part in parts for column in (kind, "ids", "labels")}
+    columns = [kind, "ids", "labels"]
+    if kind == "embeddings" and all(f"{part}_views" in names for part in parts):
+        columns.append("views")
+    used = {f"{part}_{column}" for part in parts for column in columns}
     # Unless asked for, labels are not even unpacked.
     arrays = _mapped(name, {key for key in used & names if labelled or "_labels" not in key})
     source, *test = (_part(name, arrays, part, kind, labelled) for part in parts)
@@ -117,4 +121,10 @@ def _part(name: str, arrays: dict[str, np.ndarray], part: str, kind: str, labell
         raise UserError(f"{part}_ids in {name} repeats an id.")
     labels = column(f"{part}_labels", np.full(len(items), ""))
     is_test = np.full(len(items), part != "train")
-    return Source(ids, labels, is_test, items.__getitem__, is_embedded=kind == "embeddings")
+    views = arrays.get(f"{part}_views")
+    if views is not None and not (views.shape == ids.shape and patches.is_summary(views.dtype)):
+        raise UserError(
+            f"{part}_views in {name} must be as `al_jax embed` wrote it, with a row for each of "
+            f"the {len(items)} embeddings. Take the same rows of it, or leave it out."
+        )
+    return Source(ids, labels, is_test, items.__getitem__, kind == "embeddings", views=views)

@@ -1,16 +1,18 @@
 """Pretrained embeddings, cached by each image's content as they are computed."""
 
 import contextlib
+import dataclasses
 import logging
 import sqlite3
 import time
+from collections.abc import Mapping
 
 import numpy as np
 
 from al_jax.data import catalogue, image_files, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.decoded import Decoded
-from al_jax.data.images import Images
+from al_jax.data.images import EMBEDDING, OWN, TEXT, Images, as_records
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
 from al_jax.models.encoder import Encoder
@@ -27,11 +29,40 @@ def load(items: Catalogue, target: PixelFormat, encoder: Encoder) -> Decoded:
     """Embeds those of the `items` that the cache lacks. Embeddings pass through as they are."""
     if items.source.is_embedded:
         vectors = np.array([items.read(row) for row in range(len(items))], np.float32)
+        if items.source.views is not None:
+            views = items.source.views[items.rows]
+            vectors = as_records(
+                {EMBEDDING: vectors} | {n: views[n] for n in views.dtype.names or ()}
+            )
         pixel_hashes = np.array([int(each[:16], 16) for each in items.file_hashes], np.uint64)
     else:
         items, vectors, pixel_hashes = _embed(items, target, encoder)
     catalogue.report(items.name, items.skipped, items.source.unused)
     return Decoded.of(items, Images.of(vectors), target, pixel_hashes)
+
+
+def text_view(
+    items: Catalogue, file_hashes: np.ndarray, target: PixelFormat, tower: Encoder
+) -> np.ndarray:
+    """The image tower's embedding for each of `file_hashes`, which are of readable `items`."""
+    wanted = items.take(np.isin(items.file_hashes, file_hashes))
+    readable, vectors, _ = _embed(wanted, target._replace(side=tower.side), tower)
+    if len(readable) < len(wanted):
+        raise UserError(f"Cannot read {readable.skipped[-1]}. Run the command again.")
+    row_of = {file_hash: row for row, file_hash in enumerate(readable.file_hashes.tolist())}
+    return vectors[[row_of[file_hash] for file_hash in file_hashes.tolist()]]
+
+
+def with_views(
+    items: Catalogue, files: Decoded, tower: Encoder | None, own: Mapping[str, np.ndarray] | None
+) -> Decoded:
+    """Adds to the embedded `files` the view of any image `tower`, and the user's `own`, by id."""
+    added = {}
+    if tower:
+        added[TEXT] = text_view(items, files.file_hashes, files.format, tower)
+    if own is not None:
+        added[OWN] = np.stack([own[id] for id in files.ids.astype(str).tolist()])
+    return dataclasses.replace(files, images=files.images.with_fields(**added)) if added else files
 
 
 def _embed(
@@ -65,9 +96,10 @@ def _embed(
         ) from error
     items = items.without({row: reasons[key] for row, key in enumerate(keys) if key in reasons})
     pixel_hashes, vectors = zip(*(found[key] for key in keys if key not in reasons), strict=True)
+    values = np.frombuffer(b"".join(vectors), encoder.record_type or "<f4")
     return (
         items,
-        np.frombuffer(b"".join(vectors), "<f4").reshape(len(items), -1),
+        values if encoder.record_type else values.reshape(len(items), -1),
         np.frombuffer(b"".join(pixel_hashes), ">u8").astype(np.uint64),
     )
 
@@ -111,7 +143,7 @@ def _fill(
     try:
         with progress_bar("Embedding", len(items), "image", len(items) - len(rows), 1) as bar:
             for key, vector in encoder.map(decode, list(rows)):
-                pending.append((key, pixel_hashes.pop(key), vector.astype("<f4").tobytes()))
+                pending.append((key, pixel_hashes.pop(key), vector.tobytes()))
                 bar.update()
                 if time.monotonic() - committed > COMMIT_SECONDS:
                     committed = commit()

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,10 @@ def grade_inputs(
     items: Catalogue,
     class_of_name: dict[str, str],
     training_hashes: np.ndarray | None,
+    own_embeddings: Mapping[str, np.ndarray] | None = None,
 ) -> dict[str, Any]:
     """Also counts the `items` whose pixel hashes are among those trained on, if these are known."""
-    files, probabilities = classifier.classify(items)
+    files, (probabilities, _) = classifier.classify(items, own_embeddings)
     every_class = list(dict.fromkeys([*classifier.classes, *class_of_name.values()]))
     number = {name: every_class.index(each) for name, each in class_of_name.items()}
     labels = np.array([number[name] for name in files.labels.astype(str).tolist()])

@@ -43,6 +43,9 @@ def stated_config(request: Request, stored: Config | None) -> Config:
         config = copy.deepcopy(request.config)
     elif request.config is not None:
         config = config_loader.load(os.fspath(request.config))
+        if stored and stored.method == config.method and not stored.graph.views:
+            # Naming the config again does not bring the views that it has gained since.
+            config.graph.views, config.text = False, copy.deepcopy(stored.text)
     elif stored:
         config = copy.deepcopy(stored)
     else:
@@ -59,7 +62,7 @@ def stated_config(request: Request, stored: Config | None) -> Config:
         log.warning("Not used by method=%s: %s.", config.method, ", ".join(named))
 
     config.data.source = data.absolute(config.data.source)
-    for section in (config, config.pretrain):
+    for section in (config, config.pretrain, config.text):
         if section.weights and Path(section.weights).expanduser().exists():
             section.weights = data.absolute(section.weights)
     return config

@@ -21,6 +21,14 @@ class FinishedRound(NamedTuple):
     classifier: Classifier
     record: dict[str, Any]  # Its `round` and `labels`.
 
+    def classifier_with_reference(self, moved_to: str | None) -> Classifier:
+        """With the run's data to hand, it can also tell how typical an image is."""
+        try:
+            return self.classifier.with_reference(dataset_of(self.manifest, moved_to).pool)
+        except UserError as error:
+            log.warning("Predictions will have no typicality. %s Name it with --data.", error)
+            return self.classifier
+
     def evaluate(self, inputs: str | None, moved_to: str | None) -> dict[str, Any]:
         """The accuracy on other labelled `inputs`, or else on the run's test set."""
         manifest, classifier = self.manifest, self.classifier

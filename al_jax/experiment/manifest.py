@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 LATER_SETTINGS = {
     "graph.neighbours": 10,
     "graph.size": 20_000,
+    "graph.views": False,
+    "text.model": "siglip2_base",
+    "text.weights": "",
     "optimizer.backbone_rate": 1.0,
     "pretrain.optimizer.backbone_rate": 1.0,
     "pretrain.warm_start": False,

@@ -1,7 +1,7 @@
 """What experiments and projects may ask of a learner, whichever kind it is."""
 
 import abc
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -41,6 +41,9 @@ class Predictor(Protocol):
     def features(self, inputs: Images) -> np.ndarray:
         """[N, D]: what the last layer reads."""
 
+    def probabilities_and_features(self, inputs: Images) -> tuple[np.ndarray, np.ndarray]:
+        """Both in one pass."""
+
 
 class Learner(abc.ABC):
     """Learns to classify a pool from labels for some of its rows, and never sees any other label.
@@ -56,6 +59,8 @@ class Learner(abc.ABC):
     is_deterministic: ClassVar[bool]
     # Whether learning takes so long that a project should save it and go on from there.
     needs_checkpoints: ClassVar[bool]
+    # Whether it can use further views in its inputs: SigLIP's, or the user's own embeddings.
+    takes_views: ClassVar[bool] = False
 
     def __init__(self, config: Config, pool: Images, classes: int, planned_steps: int = 0) -> None:
         """`config` is resolved. `planned_steps` is the length of any learning-rate schedule."""
@@ -123,6 +128,9 @@ class Learner(abc.ABC):
     def set_labels(self, rows: np.ndarray, labels: np.ndarray) -> None:
         """Replaces the labelled set with these pool rows and class numbers."""
 
+    def set_class_names(self, names: Sequence[str]) -> None:  # noqa: B027
+        """A learner whose pool has SigLIP's view can learn from these as well, or alone."""
+
     @abc.abstractmethod
     def train(self, until: int) -> Iterator[StepSummary]:
         """Learns from the labels, up to step `until` of its `schedule`.
@@ -146,6 +154,21 @@ class Learner(abc.ABC):
 
         `seed` sets the augmentations behind "variances".
         """
+
+    def features(self, inputs: Images) -> np.ndarray:
+        """As its predictor's."""
+        return self.score(inputs, {"embeddings"})["embeddings"]
+
+    def view_weights(self) -> dict[str, float]:
+        """How much each view counts, if there are any."""
+        return {}
+
+    def heat_map(self, row: int, predicted: np.ndarray | None) -> np.ndarray | None:
+        """A square from 0 to 1 that shows where a pool image's evidence lies, if that is known.
+
+        `predicted` is the class of every pool row, once there is a classifier.
+        """
+        return None
 
     def similarity_vectors(self, inputs: Images) -> np.ndarray:
         """Unit vectors whose inner products say how alike two images are, with no training.

@@ -2,20 +2,20 @@
 
 import abc
 import copy
-from collections.abc import Callable, Collection, Iterator
-from typing import Any, ClassVar, Protocol, Self
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import special
 
 from al_jax.config import Config, flatten
-from al_jax.data.images import Images
+from al_jax.data.images import EMBEDDING, Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
 from al_jax.learners.base import Learner, OnBatch, Predictor, Schedule, StepSummary
 from al_jax.models.encoder import Encoder
 from al_jax.parallel import Devices
-from al_jax.utils.vectors import centre, in_blocks, unit_rows
+from al_jax.utils.vectors import in_blocks, unit_rows
 
 # By the start of their names, the settings that only matter to a network in training.
 NETWORK_SETTINGS = (
@@ -26,7 +26,7 @@ NETWORK_SETTINGS = (
 
 
 class EmbeddingHead(Protocol):
-    """A named tuple of arrays that classifies embeddings."""
+    """Classifies embeddings."""
 
     @property
     def mean(self) -> np.ndarray:
@@ -35,54 +35,70 @@ class EmbeddingHead(Protocol):
     def logits(self, points: np.ndarray) -> np.ndarray:
         """Of centred embeddings of unit length."""
 
-    def _asdict(self) -> dict[str, Any]: ...
+
+def probabilities_of(parts: Sequence[tuple[EmbeddingHead, Images]]) -> np.ndarray:
+    """The softmax of the heads' summed logits, each of its own vectors for the same images."""
+    for head, vectors in parts:
+        if vectors.shape[1:] != head.mean.shape or not len(vectors):
+            raise UserError(
+                f"The classifier takes embeddings of {len(head.mean)} values, "
+                f"not of shape {vectors.shape[1:]}."
+            )
+
+    def logits(head: EmbeddingHead, vectors: np.ndarray) -> np.ndarray:
+        # In float64, how the rows are batched leaves no trace in the float32 result.
+        points = unit_rows(vectors.astype(np.float64) - head.mean)
+        if not np.isfinite(points).all():
+            raise UserError("The embeddings hold NaN or infinite values.")
+        return head.logits(points)
+
+    def of_block(rows: slice) -> np.ndarray:
+        total = sum(logits(head, vectors[rows]) for head, vectors in parts)
+        return special.softmax(total, axis=1).astype(np.float32)
+
+    return in_blocks(of_block, len(parts[0][1]))
 
 
 class HeadPredictor:
     def __init__(self, head: EmbeddingHead) -> None:
-        self.head = head
+        self._head = head
 
     def probabilities(self, inputs: Images) -> np.ndarray:
-        mean = self.head.mean
-        if inputs.shape[1:] != mean.shape or not len(inputs):
-            raise UserError(
-                f"The classifier takes embeddings of {len(mean)} values, "
-                f"not of shape {inputs.shape[1:]}."
-            )
-
-        def of_block(rows: slice) -> np.ndarray:
-            # In float64, how the rows are batched leaves no trace in the float32 result.
-            points = unit_rows(inputs[rows].astype(np.float64) - mean)
-            if not np.isfinite(points).all():
-                raise UserError("The embeddings hold NaN or infinite values.")
-            return special.softmax(self.head.logits(points), axis=1).astype(np.float32)
-
-        return in_blocks(of_block, len(inputs))
+        return probabilities_of([(self._head, inputs.field(EMBEDDING))])
 
     def features(self, inputs: Images) -> np.ndarray:
-        return inputs[:]
+        return inputs.field(EMBEDDING)[:]
+
+    def probabilities_and_features(self, inputs: Images) -> tuple[np.ndarray, np.ndarray]:
+        return self.probabilities(inputs), self.features(inputs)
 
 
 class FrozenLearner(Learner):
-    """A subclass names its kind of head, and fits one."""
+    """A subclass fits its weights, and makes a predictor of them."""
 
     gives = frozenset({"embeddings", "probabilities"})
     gives_before_labels = frozenset({"embeddings"})
     is_deterministic = True
     needs_checkpoints = False
-    head_type: ClassVar[Callable[..., EmbeddingHead]]
 
     def __init__(self, config: Config, pool: Images, classes: int, planned_steps: int = 0) -> None:
         super().__init__(config, pool, classes, planned_steps)
-        embeddings = pool[:]
-        self.mean = centre(embeddings)
-        self.points = unit_rows(embeddings - self.mean)
-        self._head: EmbeddingHead | None = None
+        self._fitted: dict | None = None
         self._unlearnt: tuple[np.ndarray, np.ndarray] | None = None
 
+    @property
     @abc.abstractmethod
-    def fitted_head(self, rows: np.ndarray, labels: np.ndarray) -> EmbeddingHead:
-        """From labels for these rows of `points`. Some classes may have none."""
+    def mean(self) -> np.ndarray:
+        """[D]: what the pool's embeddings are centred on."""
+
+    @property
+    @abc.abstractmethod
+    def points(self) -> np.ndarray:
+        """[N, D]: the pool's embeddings, centred and of unit length."""
+
+    @abc.abstractmethod
+    def fitted(self, rows: np.ndarray, labels: np.ndarray) -> dict:
+        """The `weights`, from labels for these pool rows. Some classes may have none."""
 
     def embeddings_for_strategies(self) -> np.ndarray:
         return self.points
@@ -107,40 +123,41 @@ class FrozenLearner(Learner):
     def check(cls, config: Config, pixel_format: PixelFormat) -> None:
         cls.encoder(config).weights_file()
 
-    @classmethod
-    def predictor(cls, config: Config, classes: int, weights: dict, devices: Devices) -> Predictor:
-        return HeadPredictor(cls.head_type(**weights["head"]))
-
     def for_classes(self, classes: int) -> Self:
         other = copy.copy(self)
-        other.classes, other._head = classes, None
+        other.classes, other._fitted = classes, None
         return other
 
     def initialise(self, backbone: dict | None = None) -> None:
-        self._head = None
+        self._fitted = None
 
     def snapshot(self) -> dict:
         # Orbax saves no empty tree.
-        return self.weights() if self._head else {"is_fitted": np.array(False)}
+        return self.weights() if self._fitted else {"is_fitted": np.array(False)}
 
     def restore(self, arrays: dict) -> None:
-        self._head = type(self).head_type(**arrays["head"]) if "head" in arrays else None
+        self._fitted = arrays if "head" in arrays else None
 
     def weights(self) -> dict:
-        return {"head": self.head._asdict()}
-
-    @property
-    def head(self) -> EmbeddingHead:
-        if self._head is None:
+        if self._fitted is None:
             raise RuntimeError("The learner has not been trained.")
-        return self._head
+        return self._fitted
+
+    def own_predictor(self) -> Predictor:
+        return self.predictor(self.config, self.classes, self._fitted or self.weights(), Devices(1))
+
+    def probabilities(self, inputs: Images) -> np.ndarray:
+        return self.own_predictor().probabilities(inputs)
+
+    def features(self, inputs: Images) -> np.ndarray:
+        return inputs.field(EMBEDDING)[:]
 
     def set_labels(self, rows: np.ndarray, labels: np.ndarray) -> None:
         self._unlearnt = rows, labels
 
     def train(self, until: int) -> Iterator[StepSummary]:
         if self._unlearnt:
-            self._head, self._unlearnt = self.fitted_head(*self._unlearnt), None
+            self._fitted, self._unlearnt = self.fitted(*self._unlearnt), None
         yield from ()
 
     def score(
@@ -152,9 +169,9 @@ class FrozenLearner(Learner):
                 raise ValueError("Only the pool has embeddings for strategies.")
             evidence["embeddings"] = self.embeddings_for_strategies()
         if "probabilities" in needs:
-            evidence["probabilities"] = HeadPredictor(self.head).probabilities(inputs)
+            evidence["probabilities"] = self.probabilities(inputs)
         on_batch(len(inputs))
         return evidence
 
     def similarity_vectors(self, inputs: Images) -> np.ndarray:
-        return self.points if inputs is self.pool else unit_rows(inputs[:] - self.mean)
+        return self.points if inputs is self.pool else unit_rows(self.features(inputs) - self.mean)

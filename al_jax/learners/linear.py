@@ -5,7 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from al_jax.config import Config, flatten
-from al_jax.learners.frozen import FrozenLearner
+from al_jax.data.images import Images
+from al_jax.learners.base import Predictor
+from al_jax.learners.frozen import FrozenLearner, HeadPredictor
+from al_jax.parallel import Devices
+from al_jax.utils.vectors import centre, unit_rows
 
 # scikit-learn's C. Embeddings of unit length need far less regularisation than its default.
 INVERSE_REGULARISATION = 100
@@ -23,14 +27,30 @@ class LinearHead(NamedTuple):
 
 
 class LinearProbe(FrozenLearner):
-    head_type = LinearHead
+    def __init__(self, config: Config, pool: Images, classes: int, planned_steps: int = 0) -> None:
+        super().__init__(config, pool, classes, planned_steps)
+        embeddings = self.features(pool)
+        self._mean = centre(embeddings)
+        self._points = unit_rows(embeddings - self._mean)
+
+    @property
+    def mean(self) -> np.ndarray:
+        return self._mean
+
+    @property
+    def points(self) -> np.ndarray:
+        return self._points
+
+    @classmethod
+    def predictor(cls, config: Config, classes: int, weights: dict, devices: Devices) -> Predictor:
+        return HeadPredictor(LinearHead(**weights["head"]))
 
     @classmethod
     def unused_settings(cls, config: Config) -> list[str]:
         graph = [name for name in flatten(config) if name.startswith("graph.")]
         return super().unused_settings(config) + graph
 
-    def fitted_head(self, rows: np.ndarray, labels: np.ndarray) -> LinearHead:
+    def fitted(self, rows: np.ndarray, labels: np.ndarray) -> dict:
         from sklearn.linear_model import LogisticRegression
 
         linear = np.zeros((len(self.mean), self.classes), np.float32)
@@ -42,4 +62,4 @@ class LinearProbe(FrozenLearner):
             # For two classes there is one row of coefficients, which is the second class's.
             fitted = known[-len(model.coef_) :]
             linear[:, fitted], bias[fitted] = model.coef_.T, model.intercept_
-        return LinearHead(self.mean, linear, bias)
+        return {"head": LinearHead(self.mean, linear, bias)._asdict()}

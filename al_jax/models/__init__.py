@@ -17,6 +17,7 @@ from al_jax.models.layers import BatchNorm
 from al_jax.models.network import Head, Network, Variables
 from al_jax.models.network_in_network import NetworkInNetwork
 from al_jax.models.resnet import ResNet
+from al_jax.models.siglip import SigLIP
 from al_jax.models.small import SmallNet
 from al_jax.models.wide_resnet import WideResNet
 from al_jax.utils import lookup
@@ -31,6 +32,7 @@ MODELS: dict[str, Callable[..., nn.Module]] = {
     "nin": NetworkInNetwork,
     "dinov2_small": DINOv2,
     "dinov2_base": functools.partial(DINOv2, width=768),
+    "siglip2_base": SigLIP,
 }
 
 

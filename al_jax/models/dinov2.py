@@ -1,6 +1,7 @@
 """DINOv2 (Oquab et al., 2023): a vision transformer whose class token is the embedding."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -8,53 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from al_jax.models.transformer import Block, embedded_patches
+
 PATCH = 14
-HEAD_WIDTH = 64
-
-
-class Block(nn.Module):
-    dtype: Any
-    # Nothing reads the last block's patch tokens, so it computes the class token alone.
-    class_token_only: bool
-
-    @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
-        width = x.shape[-1]
-
-        def dense(name: str, features: int, inputs: jax.Array) -> jax.Array:
-            # XLA's CPU kernels are quickest on plain matrices.
-            flat = nn.Dense(features, dtype=self.dtype, name=name)(
-                inputs.reshape(-1, inputs.shape[-1])
-            )
-            return flat.reshape(*inputs.shape[:-1], features)
-
-        def heads(name: str, inputs: jax.Array) -> jax.Array:
-            return (
-                dense(name, width, inputs).reshape(*inputs.shape[:2], -1, HEAD_WIDTH).swapaxes(1, 2)
-            )
-
-        context = nn.LayerNorm(1e-6, name="norm1")(x)
-        kept = slice(1 if self.class_token_only else None)
-        query = heads("query", context[:, kept]) / math.sqrt(HEAD_WIDTH)
-        scores = jnp.matmul(query, heads("key", context).mT, preferred_element_type=jnp.float32)
-        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(axis=-1, keepdims=True)))
-        mixed = (
-            weights.astype(self.dtype)
-            @ heads("value", context)
-            / weights.sum(axis=-1, keepdims=True)
-        )
-        attended = dense("output", width, mixed.swapaxes(1, 2).reshape(len(x), -1, width))
-        x = x[:, kept] + attended * self.param("layer_scale1", nn.initializers.ones, (width,))
-
-        hidden = dense("fc1", 4 * width, nn.LayerNorm(1e-6, name="norm2")(x))
-        hidden = hidden * (1 + jax.lax.erf(hidden / math.sqrt(2))) / 2
-        return x + dense("fc2", width, hidden) * self.param(
-            "layer_scale2", nn.initializers.ones, (width,)
-        )
 
 
 class DINOv2(nn.Module):
-    """The residual stream stays in float32, whatever `dtype` the products use."""
+    """It sows "middle": all tokens two thirds of the way up, through the final norm."""
 
     width: int = 384
     depth: int = 12
@@ -62,25 +23,21 @@ class DINOv2(nn.Module):
 
     @nn.compact
     def __call__(self, images: jax.Array, train: bool) -> jax.Array:
-        count, side, _, channels = images.shape
-        if side % PATCH:
-            raise ValueError(f"data.image_size must be a multiple of {PATCH}")
-        grid = side // PATCH
-        patches = images.reshape(count, grid, PATCH, grid, PATCH, channels).swapaxes(2, 3)
-        x = nn.Dense(self.width, dtype=self.dtype, name="patches")(
-            patches.reshape(count, grid**2, -1)
-        )
-        initialise = nn.initializers.normal(0.02)
+        x = embedded_patches(images, PATCH, self.width, self.dtype)
+        initialise, norm = nn.initializers.normal(0.02), nn.LayerNorm(1e-6, name="norm")
         token = self.param("class_token", initialise, (self.width,))
-        x = jnp.concatenate([jnp.broadcast_to(token, (count, 1, self.width)), x], axis=1)
+        x = jnp.concatenate([jnp.broadcast_to(token, (len(x), 1, self.width)), x], axis=1)
         x += self.param("positions", initialise, x.shape[1:])
         for number in range(self.depth):
-            x = Block(self.dtype, number == self.depth - 1, name=f"block{number}")(x)
-        return nn.LayerNorm(1e-6, name="norm")(x[:, 0])
+            if number == 2 * self.depth // 3:
+                self.sow("intermediates", "middle", norm(x))
+            only_token = 0 if number == self.depth - 1 else None
+            x = Block(self.dtype, only_token, has_layer_scale=True, name=f"block{number}")(x)
+        return norm(x[:, 0])
 
 
 def from_transformers(
-    stored: dict[str, np.ndarray], shapes: dict[str, Any]
+    stored: Mapping[str, np.ndarray], shapes: dict[str, Any]
 ) -> dict[str, np.ndarray]:
     """Our parameters, of these `shapes`, from arrays with `transformers`' names."""
     tokens = shapes["positions"][0]

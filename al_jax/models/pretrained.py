@@ -1,13 +1,13 @@
 """The families of pretrained networks, each with its own file layout and pixel normalisation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from flax import traverse_util
 
 from al_jax.errors import UserError
-from al_jax.models import dinov2, resnet, weights
+from al_jax.models import dinov2, resnet, siglip, weights
 from al_jax.models.network import Variables
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -19,7 +19,7 @@ class Family(NamedTuple):
     layout: str  # How its files are laid out, for an error message.
     # From a file's arrays, and the backbone's shapes by dotted name, to arrays under those names.
     # It raises KeyError or ValueError for a file that is laid out otherwise.
-    convert: Callable[[dict[str, np.ndarray], dict[str, Any]], dict[str, np.ndarray]]
+    convert: Callable[[Mapping[str, np.ndarray], dict[str, Any]], dict[str, np.ndarray]]
     pixel_mean: tuple[float, ...]
     pixel_std: tuple[float, ...]
 
@@ -31,6 +31,13 @@ FAMILIES = {
         dinov2.from_transformers,
         IMAGENET_MEAN,
         IMAGENET_STD,
+    ),
+    "siglip": Family(
+        siglip.SigLIP,
+        "a SigLIP 2 of fixed resolution as transformers saves it",
+        siglip.from_transformers,
+        (0.5,),
+        (0.5,),
     ),
     "resnet": Family(
         resnet.ResNet,

@@ -1,5 +1,6 @@
 """ResNet-18 and -50 (He et al., 2016). Layers carry torchvision's names, so its weights load."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import flax.linen as nn
@@ -54,7 +55,7 @@ class ResNet(nn.Module):
 
 
 def from_torchvision(
-    stored: dict[str, np.ndarray], shapes: dict[str, Any]
+    stored: Mapping[str, np.ndarray], shapes: dict[str, Any]
 ) -> dict[str, np.ndarray]:
     """Our parameters, from arrays with torchvision's names."""
     # Self-supervised checkpoints put the ResNet under a prefix such as "module.encoder.".

@@ -2,10 +2,12 @@
 
 import functools
 import hashlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import safetensors
 
 from al_jax.errors import UserError
 from al_jax.utils.files import stamp
@@ -28,6 +30,10 @@ RELEASES = {
         "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
         "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
     ),
+    "google/siglip2-base-patch16-224": Release(
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        "612923381c76ec5a9bed335d1c48827e3f2e506ac31b044b63b2031fadee6a0b",
+    ),
     "timm/resnet18.a1_in1k": Release(
         "491b427b45c94c7fb0e78b5474cc919aff584bbf",
         "80c49dee3da4822c009c5a7fe591e9223c5a2cfcf95a4067ca4dfb5a7b89c612",
@@ -49,11 +55,16 @@ def describe(name: str) -> str:
     return f"the weights {name}"
 
 
-def locate(name: str) -> Path:
-    """The file for a local path or a Hugging Face name, which is downloaded once."""
+def locate(name: str, file_name: str = FILE_NAME) -> Path:
+    """The weights, or a file beside them, for a local path or a Hugging Face name.
+
+    The latter is downloaded once.
+    """
     path = Path(name).expanduser()
     if path.exists() or path.suffix == ".safetensors" or path.is_absolute():
         path = path / FILE_NAME if path.is_dir() else path
+        if file_name != FILE_NAME:
+            path = path.with_name(file_name)
         if not path.is_file():
             raise UserError(f"The weights {path} do not exist.")
         return path
@@ -63,10 +74,10 @@ def locate(name: str) -> Path:
     repository, _, revision = name.partition("@")
     revision = revision or (RELEASES[name].revision if name in RELEASES else "main")
     try:
-        cached = huggingface_hub.try_to_load_from_cache(repository, FILE_NAME, revision=revision)
+        cached = huggingface_hub.try_to_load_from_cache(repository, file_name, revision=revision)
         if isinstance(cached, str):
             return Path(cached)
-        return Path(huggingface_hub.hf_hub_download(repository, FILE_NAME, revision=revision))
+        return Path(huggingface_hub.hf_hub_download(repository, file_name, revision=revision))
     except Exception as error:  # The client raises its own, its HTTP library's and OS errors.
         raise UserError(
             f"The weights {name!r} are neither a file nor in the cache, and the hub did not give "
@@ -92,11 +103,33 @@ def content_name(name: str) -> str:
     return next((key for key, each in RELEASES.items() if each.sha256 == found), found[:20])
 
 
-def read(name: str) -> dict[str, np.ndarray]:
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
+class Stored(Mapping[str, np.ndarray]):
+    """A file's arrays, each read only when it is asked for."""
 
+    def __init__(self, file: Path) -> None:
+        self._file = safetensors.safe_open(file, "numpy")
+        self._names = dict.fromkeys(self._file.keys())
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        if name not in self._names:
+            raise KeyError(name)
+        return self._file.get_tensor(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def rows(self, name: str, numbers: np.ndarray) -> np.ndarray:
+        """`self[name][numbers]`, without reading the other rows."""
+        table = self._file.get_slice(name)
+        rows = [table[number : number + 1] for number in numbers.ravel().tolist()]
+        return np.concatenate(rows).reshape(*numbers.shape, -1)
+
+
+def read(name: str) -> Stored:
     try:
-        return load_file(locate(name))
-    except SafetensorError as error:
+        return Stored(locate(name))
+    except safetensors.SafetensorError as error:
         raise UserError(f"{name} is not a safetensors file: {error}") from error

@@ -30,6 +30,19 @@ def tidy(typed: str) -> str:
     return SKIP if name.casefold() == "skip" else name
 
 
+def named_ahead(typed: Iterable[str], known: Iterable[str]) -> list[str]:
+    """Tidy names for a list of classes, in the letter case of any that are `known` already."""
+    if isinstance(typed, str):
+        raise UserError(f"Give the classes as a list of names, not as the text {typed!r}.")
+    spelling = Spellings(known)
+    names = [spelling(name) for each in typed if (name := tidy(str(each)))]
+    if SKIP in names:
+        raise UserError("“?” and “skip” pass over an image, and cannot be the name of a class.")
+    if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
+        raise UserError(f"The class {repeated[0]!r} is named twice.")
+    return names
+
+
 def same(a: str, b: str) -> bool:
     return a.casefold() == b.casefold()
 

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from al_jax import data, parallel
 from al_jax.data.catalogue import Catalogue
+from al_jax.data.images import EMBEDDING
 from al_jax.engine.recipe import Request, resolved_config
 from al_jax.errors import UserError
 from al_jax.models.encoder import Encoder
@@ -37,7 +39,10 @@ def write_embeddings(request: Request, sheets: Sequence[str], out: Path) -> int:
     given = {} if own_labels else _labels(sheets, items)
     embedded = data.prepare(items, data.format_for(items, config.data, encoder), encoder)
 
-    columns = {"embeddings": embedded.images[:], "ids": embedded.ids}
+    images = embedded.images
+    columns = {"embeddings": images.field(EMBEDDING)[:], "ids": embedded.ids}
+    if further := [name for name in images.fields if name != EMBEDDING]:
+        columns["views"] = repack_fields(images[:][further])
     if sheets:
         labels = [given.get(id, "") for id in embedded.ids.astype(str).tolist()]
         columns["labels"] = embedded.labels if own_labels else np.array(labels)

@@ -14,6 +14,7 @@ from al_jax.engine.query import pick, scoring_seed
 from al_jax.errors import UserError, unknown
 from al_jax.learners import learner_type
 from al_jax.learners.base import Learner
+from al_jax.learners.typicality import Reference, reference
 from al_jax.project import audit, classes, training
 from al_jax.project.workspace import Workspace
 from al_jax.utils.progress import progress_bar
@@ -78,7 +79,22 @@ class Model:
     def classifier(self) -> Classifier:
         pixel_format, takes_images = self.workspace.pixel_format, self.workspace.items.has_images
         weights = self.learner.weights()
-        return Classifier(self.config, self.classes, pixel_format, weights, takes_images)
+        parts = self.config, self.classes, pixel_format, weights, takes_images
+        return Classifier(*parts, reference=self._reference)
+
+    @functools.cached_property
+    def typicality(self) -> np.ndarray:
+        return self._reference.typicality(self.learner.features(self.pool.inputs))
+
+    @functools.cached_property
+    def _reference(self) -> Reference:
+        return reference(self.pool.inputs, self.learner.features)
+
+    def heat_map(self, row: int) -> np.ndarray | None:
+        if not self.can_classify:
+            return self._before_labels.learner.heat_map(row, None)
+        predicted = self.probabilities.argmax(axis=1)
+        return self.learner.heat_map(row, predicted)
 
     def evidence(self, needs: Collection[str]) -> dict[str, np.ndarray]:
         """The learner's scores for the pool."""
@@ -134,11 +150,17 @@ class Model:
         (vector,) = self._before_labels.learner.similarity_vectors(example)
         return most_similar(self.similarity_vectors @ vector, budget, self.pool_labels.unavailable)
 
+    def like_words(self, words: str, budget: int) -> list[int]:
+        fit = self.workspace.fit_of_words(words)
+        return most_similar(fit, budget, self.pool_labels.unavailable)
+
     def more_of(self, typed: str, budget: int) -> list[int]:
         """The unlabelled rows that are likeliest to be of a class."""
         name = classes.Spellings(self.classes)(self.labels.current_name(classes.tidy(typed)))
         if not self.classes:
             raise UserError("No image is labelled yet.")
+        if name in self.labels.named and name not in self.classes:
+            raise UserError(f"No image is labelled {name!r} yet.")
         if name not in self.classes:
             raise unknown("class", name, self.classes)
         return self.likeliest([name], budget)[name]
@@ -148,8 +170,11 @@ class Model:
         vectors, examples = self.similarity_vectors, collections.defaultdict(list)
         for row, label in self.pool_labels.train.items():
             examples[label].append(row)
-        means = np.array([vectors[examples[name]].mean(axis=0) for name in names], vectors.dtype)
-        scores = means.reshape(len(names), vectors.shape[1]) @ vectors.T
+        means = np.zeros((len(names), vectors.shape[1]), vectors.dtype)
+        for place, name in enumerate(names):
+            if examples[name]:
+                means[place] = vectors[examples[name]].mean(axis=0)
+        scores = means @ vectors.T
         if self.can_classify:
             columns = np.searchsorted(self.classes, names)
             scores = self.probabilities.T[columns] + SIMILARITY_WEIGHT * scores
@@ -175,7 +200,7 @@ class Model:
     def doubts(self) -> dict[int, tuple[str, float]]:
         """For each labelled row: the class that the other labels suggest, and its lead."""
         numbers = self.pool_labels.numbered()
-        held_out = self.learner.held_out_probabilities(np.array(list(numbers)))
+        held_out = self.learner.held_out_probabilities(np.array(list(numbers), int))
         leads = held_out.max(axis=1) - held_out[np.arange(len(numbers)), list(numbers.values())]
         return {
             row: (self.classes[column], lead)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from al_jax.data.decoded import Decoded
-from al_jax.data.images import Images
+from al_jax.data.images import TEXT, Images
 from al_jax.project import audit
 from al_jax.project.classes import SKIP
 from al_jax.project.state import Labels
@@ -21,10 +21,11 @@ class PoolLabels(NamedTuple):
     skipped: list[int]
     audit: dict[int, str]  # Blank while a row is set apart but unanswered.
     asked: list[int]
+    named: tuple[str, ...] = ()  # Classes that the model knows by name, with or without a label.
 
     @property
     def classes(self) -> list[str]:
-        return sorted(set(self.train.values()))
+        return sorted({*self.train.values(), *self.named})
 
     def numbered(self) -> dict[int, int]:
         """As `train`, with each class as its index in `classes`."""
@@ -56,6 +57,7 @@ class Pool:
     images: list[str]  # The name that labels know each row by.
     # The same, or for an edited image that of its first version, whose place in the audit it has.
     originals: list[str]
+    reads_names: bool  # Whether its inputs have the view that can be compared with class names.
 
     @classmethod
     def of(cls, files: Decoded, labels: Labels) -> "Pool":
@@ -64,7 +66,8 @@ class Pool:
         )
         images = [labels.image(file_hash) for file_hash in files.file_hashes[first].tolist()]
         edited = {image: labels.earlier_versions(image)[-1] for image in labels.edited_from}
-        return cls(files, first, row_of_file, images, [edited.get(each, each) for each in images])
+        originals = [edited.get(each, each) for each in images]
+        return cls(files, first, row_of_file, images, originals, TEXT in files.images.fields)
 
     def __len__(self) -> int:
         return len(self.file_of_row)
@@ -100,6 +103,7 @@ class Pool:
             [row for row in teaching if answers[row] == SKIP],
             measuring,
             [row_of[image] for image in labels.asked if image in row_of],
+            tuple(labels.named) if self.reads_names else (),
         )
 
     def audit_order(self, pool_labels: PoolLabels) -> list[int]:

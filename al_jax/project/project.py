@@ -1,20 +1,25 @@
 """`al_jax.Project`: all that can be done with a folder of images and a person's labels."""
 
+import logging
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from al_jax import data as sources
-from al_jax.classifier import Classifier, export_folder
+from al_jax.classifier import Classifier, Scores, export_folder
 from al_jax.config import Config
+from al_jax.data.catalogue import Catalogue
 from al_jax.engine import evaluation
 from al_jax.engine.recipe import Request
 from al_jax.engine.training import Saving
 from al_jax.engine.workdir import Workdir
 from al_jax.errors import UserError
 from al_jax.project import changes, classes, identity
-from al_jax.project.classes import SKIP
+from al_jax.project.classes import SKIP, named_ahead
 from al_jax.project.model import Model
 from al_jax.project.sheets import intake, origins, outgoing, reading, writing
 from al_jax.project.sheets.intake import LabelChanges
@@ -25,7 +30,10 @@ from al_jax.project.state import PAGE, RENAME, UNDO, Answer
 from al_jax.project.store import Record
 from al_jax.project.workspace import Workspace
 
+log = logging.getLogger(__name__)
 PathLike = str | os.PathLike
+# A path, a file's name or a row's number. A slip in one must not start a search by words.
+MEANT_AS_ID = re.compile(r"[/\\]|\.\w{2,4}$|^[\d\s]*$")
 
 
 class Conflict(UserError):
@@ -59,6 +67,10 @@ class Project:
       data: A folder of images, or an `.npz` or `.npy` file. It is remembered, as are the next two.
       config: A `Config`, a bundled one's name or a file. The default is "pretrained".
       settings: Changes to the config by dotted name, such as `{"graph.neighbours": 20}`.
+      classes: Their names, ahead of any label. Where they tell the images apart, they give
+        predictions at once, and add to what labels teach. They are remembered.
+      embeddings: An `.npz` with `ids` and `embeddings` from your own encoder, as one more view of
+        the images. Its path is remembered, and "" forgets it.
       checkpoint_seconds: The time between checkpoints, if a network is trained.
       handle_signals: While a network trains, save and raise `Interrupted` on SIGTERM or Ctrl-C.
         Only for the main thread.
@@ -81,6 +93,8 @@ class Project:
         config: PathLike | Config | None = None,
         settings: Mapping[str, Any] | None = None,
         *,
+        classes: Iterable[str] | None = None,
+        embeddings: PathLike | None = None,
         checkpoint_seconds: float = 300,
         handle_signals: bool = False,
     ) -> None:
@@ -88,8 +102,13 @@ class Project:
             Request(config, data, settings or {}),
             Saving(checkpoint_seconds, handle_signals),
         )
-        self.workspace = Workspace(Workdir(workdir), request, saving)
+        own = None if embeddings is None else os.fspath(embeddings)
+        self.workspace = Workspace(Workdir(workdir), request, saving, own)
         self._store = self.workspace.store
+        if classes is not None:
+            with self._store.transaction() as labels:
+                known = (name for name in labels.classes if labels.counts[name])
+                self._store.name_classes(named_ahead(classes, known))
         self._model: Model | None = None
         self._has_reported_changes = False
 
@@ -189,6 +208,8 @@ class Project:
         with self._store.transaction() as labels:
             if old not in labels.classes:
                 raise UserError(f"There is no class “{old}”.")
+            if not labels.counts[old]:
+                raise UserError(f"“{old}” has no label yet. Change it in --classes.")
             renamed = [a._replace(label=name) for a in labels.answers.values() if a.label == old]
             return self._store.add(renamed, RENAME, by)
 
@@ -216,7 +237,7 @@ class Project:
         Args:
           budget: How many. There are fewer only if no others are left.
           audit: Draw them at random. Their labels will measure accuracy, and never teach.
-          like: Take those most similar to this image: an id, or the path of any image file.
+          like: Take those most like this: an id, the path of any image file, or some words.
           more: Take those likeliest to be of this class.
           out: Also write them to a `.csv` sheet, or as Label Studio tasks to a `.json` file.
 
@@ -250,37 +271,47 @@ class Project:
     # Results.
 
     def predict(
-        self, inputs: PathLike | None = None, *, out: PathLike | None = None
+        self,
+        inputs: PathLike | None = None,
+        *,
+        out: PathLike | None = None,
+        embeddings: PathLike | None = None,
     ) -> list[PredictionRow]:
         """Classifies every file of the project.
 
         Args:
           inputs: Classify these instead: a folder, an image file, an `.npz` or an `.npy`.
           out: Also write a `.csv` file, in which labels can be corrected for `add_labels`.
+          embeddings: Your own for the `inputs`, if the project has such embeddings.
 
         Returns:
-          A row with `id`, `label`, `confidence` and `source` for each file. `source` is "given"
-          for a person's label, and otherwise "model".
+          A row with `id`, `label`, `confidence`, `source` and `typicality` for each file. `source`
+          is "given" for a person's label, and otherwise "model". `typicality` is the share of the
+          project's images that are at least as unusual: near 0, the image is unlike any of them.
         """
         path = self._free_path(out, ".csv")
         items = None if inputs is None else sources.open_unlabelled_inputs(os.fspath(inputs))
-        model = self.model()
+        own, model = self._own_embeddings(embeddings, items), self.model()
         if items is None:
-            probabilities = model.probabilities[model.pool.row_of_file]
-            predicted = outgoing.predicted(model.pool.files, probabilities, model.classes)
+            rows = model.pool.row_of_file
+            scores = Scores(model.probabilities[rows], model.typicality[rows])
+            predicted = outgoing.predicted(model.pool.files, scores, model.classes)
             predicted = outgoing.with_given(predicted, model.labels)
         else:
-            predicted = outgoing.predicted(*model.classifier().classify(items), model.classes)
+            predicted = outgoing.predicted(*model.classifier().classify(items, own), model.classes)
         if path:
             render = outgoing.predictions_csv(predicted)
             outgoing.write("predictions", predicted, render, path, self.workspace)
         return outgoing.prediction_rows(predicted)
 
-    def evaluate(self, inputs: PathLike | None = None) -> dict[str, Any]:
+    def evaluate(
+        self, inputs: PathLike | None = None, *, embeddings: PathLike | None = None
+    ) -> dict[str, Any]:
         """Measures accuracy on the audit's answers.
 
         Args:
           inputs: Measure on these labelled images instead: on their test part, if they have one.
+          embeddings: As for `predict`.
 
         Returns:
           What `al_jax eval` prints. For the audit: `accuracy` (None if there is no audit answer),
@@ -289,13 +320,32 @@ class Project:
         model = self.model()
         rows = list(model.pool_labels.train)
         if inputs is None:
+            self._own_embeddings(embeddings, None)
             return {"labels": len(rows), **model.accuracy()}
         classifier, spelling = model.classifier(), classes.Spellings(model.classes)
         items, names = evaluation.labelled_inputs(classifier, os.fspath(inputs))
         class_of_name = {n: spelling(model.labels.current_name(classes.tidy(n))) for n in names}
         trained_on = model.pool.pixel_hashes[rows]
-        grades = evaluation.grade_inputs(classifier, items, class_of_name, trained_on)
+        own = self._own_embeddings(embeddings, items)
+        grades = evaluation.grade_inputs(classifier, items, class_of_name, trained_on, own)
         return {"labels": len(rows), **grades}
+
+    def view_weights(self) -> dict[str, float]:
+        """How much each view of the images counts in the model. The weights add up to 1."""
+        return self.model().learner.view_weights()
+
+    def heat_map(self, id: str) -> np.ndarray:
+        """Where in an image the evidence for its predicted class lies.
+
+        Returns:
+          A square of patches over the whole image, from 0 to 1. Until there are two classes, it
+          shows what is rare in the pool.
+        """
+        model = self.model()
+        row = model.pool.row_of_image.get(model.labels.image(self.workspace.file_hash(id)))
+        if row is None or (heat := model.heat_map(row)) is None:
+            raise UserError("A heat map needs a readable image, and the views of DINOv2.")
+        return heat
 
     def classifier(self) -> Classifier:
         """The model as `al_jax.load` would give it after an `export`."""
@@ -321,6 +371,15 @@ class Project:
         changes.report(self.workspace)
         self._has_reported_changes = True
 
+    def _own_embeddings(
+        self, file: PathLike | None, inputs: Catalogue | None
+    ) -> dict[str, np.ndarray] | None:
+        if inputs is not None:
+            return self.workspace.own_embeddings(file, inputs)
+        if file is not None:
+            raise UserError("These embeddings are for `inputs`. A project's own go to `Project`.")
+        return None
+
     def _free_path(self, out: PathLike | None, *suffixes: str) -> Path | None:
         """Refuses an `out` that cannot be written before any work is done for it."""
         if out is None:
@@ -337,7 +396,10 @@ class Project:
             file_hash = names.file_hash(names.find(example))
         except UserError:
             if not Path(example).expanduser().is_file():
-                raise
+                if MEANT_AS_ID.search(example) or not workspace.can_search_words:
+                    raise
+                log.info("Searching by words, since %r is no id and no file.", example)
+                return model.like_words(example, budget)
             outside = sources.open_inputs(example)
             file_hash = outside.file_hashes[0]
         if (row := model.pool.row_of_image.get(model.labels.image(file_hash))) is not None:

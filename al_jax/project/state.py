@@ -46,7 +46,8 @@ class Labels:
     aliases: dict[str, str] = dataclasses.field(default_factory=dict)  # Image, by other contents.
     edited_from: dict[str, str] = dataclasses.field(default_factory=dict)  # By the later image.
     answers: dict[str, Answer] = dataclasses.field(default_factory=dict)  # The oldest first.
-    # Each class keeps its place, and so its key on the page, for as long as it has a label.
+    named: list[str] = dataclasses.field(default_factory=list)  # Classes that need no label.
+    # Each class keeps its place, and so its key on the page, for as long as it exists.
     slots: list[str | None] = dataclasses.field(default_factory=list)
     reserved: set[str] = dataclasses.field(default_factory=set)  # For the audit, by a sheet.
     asked: set[str] = dataclasses.field(default_factory=set)  # In a sheet of queries.
@@ -109,9 +110,14 @@ class Labels:
             for answer, earlier in zip(action.answers, before, strict=True):
                 if earlier:
                     self._renamed[earlier.label.casefold()] = answer.label
+                    self._rename_named(earlier.label, answer.label)
         if action.tab is not None and action.undoes is None:
             self.undoable[action.number] = Undoable(action, before)
         self._assign_slots(action, before)
+
+    def _rename_named(self, old: str, new: str) -> None:
+        if old in self.named and not self.counts[old]:
+            self.named = list(dict.fromkeys(new if name == old else name for name in self.named))
 
     def _replace(self, answer: Answer, origin: str) -> Answer | None:
         image = self.image(answer.file_hash)
@@ -130,7 +136,7 @@ class Labels:
 
     def _assign_slots(self, action: Action, before: Sequence[Answer | None]) -> None:
         for slot, name in enumerate(self.slots):
-            if name is not None and not self.counts[name]:
+            if name is not None and not self.counts[name] and name not in self.named:
                 self.slots[slot], self._former_slots[name] = None, slot
         for answer, earlier in zip(action.answers, before, strict=True):
             name = answer.label

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import itertools
+import json
 import sqlite3
 import threading
 import time
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 from al_jax.errors import UserError
 from al_jax.project import schema
 from al_jax.project.classes import Spellings
-from al_jax.project.state import Action, Answer, Labels
+from al_jax.project.state import RENAME, UNDO, Action, Answer, Labels
 from al_jax.utils.files import database
 
 # The kinds of sheet in which we ask for answers.
@@ -26,7 +27,7 @@ class Record(NamedTuple):
     | `kind` | `rows`, by id |
     | "queries", "audit", "set_aside" | The file hash |
     | "released" | The file hash of an image that is no longer reserved for the audit |
-    | "predictions" | The file hash, label and confidence |
+    | "predictions" | The file hash, label, confidence and typicality |
     | "read" | The label that was read. For a folder of class folders, by file hash |
     """
 
@@ -90,7 +91,8 @@ class LabelStore:
         """
         labels, audit, now = self._labels, self._labels.audit, time.time()
         replaced = collections.Counter(labels.label(answer.file_hash) for answer in answers)
-        spelling = Spellings(n for n in labels.classes if labels.counts[n] > replaced[n])
+        staying = [n for n in labels.classes if labels.counts[n] > replaced[n]]
+        spelling = Spellings(staying if origin in (RENAME, UNDO) else [*staying, *labels.named])
         ((action,),) = self._query("SELECT coalesce(max(number), 0) + 1 FROM answers")
         rows = []
         for file_hash, id, label, is_audit, given in answers:
@@ -157,6 +159,12 @@ class LabelStore:
         rows += [("edit", *pair) for pair in edited_from.items()]
         self._insert("links (kind, content, image)", rows)
 
+    def name_classes(self, names: Sequence[str]) -> None:
+        """Sets `Labels.named`, unless these are the names that were last given."""
+        last = self._query("SELECT content FROM links WHERE kind = 'classes' ORDER BY number")[-1:]
+        if [json.loads(text) for (text,) in last] != [list(names)]:
+            self._insert("links (kind, content, image)", [("classes", json.dumps(names), "")])
+
     def _query(self, statement: str, *values: Any) -> list[Any]:
         with self._connected() as connection:
             return connection.execute(statement, values).fetchall()
@@ -216,8 +224,11 @@ class LabelStore:
 
     def _linked(self, last_link: int) -> Labels:
         labels = Labels(version=(0, 0, last_link))
-        for kind, file_hash, image in self._query(
+        for kind, content, image in self._query(
             "SELECT kind, content, image FROM links ORDER BY number"
         ):
-            (labels.aliases if kind == "alias" else labels.edited_from)[file_hash] = image
+            if kind == "classes":
+                labels.named, labels.slots = json.loads(content), json.loads(content)
+            else:
+                (labels.aliases if kind == "alias" else labels.edited_from)[content] = image
         return labels

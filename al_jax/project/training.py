@@ -32,7 +32,9 @@ def first_embeddings(workspace: Workspace, learner: Learner) -> np.ndarray:
 def train(workspace: Workspace, learner: Learner, pool_labels: PoolLabels) -> None:
     """More labels continue any saved training. A correction or a new class starts it again."""
     train_labels = pool_labels.train
-    learner.set_labels(np.array(list(train_labels)), np.array([*pool_labels.numbered().values()]))
+    numbered = pool_labels.numbered()
+    learner.set_labels(np.array(list(numbered), int), np.array(list(numbered.values()), int))
+    learner.set_class_names(pool_labels.classes)
     if not learner.needs_checkpoints:
         learner.fit()
         return

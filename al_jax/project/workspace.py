@@ -12,7 +12,7 @@ import numpy as np
 
 from al_jax import data
 from al_jax.config import Config, fill, flatten, update
-from al_jax.data import decoded, pixels
+from al_jax.data import decoded, embedded, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.pixels import PixelFormat
 from al_jax.engine.query import strategy_needs
@@ -21,7 +21,9 @@ from al_jax.engine.training import Saving
 from al_jax.engine.workdir import Workdir, manifest_json, write_manifest
 from al_jax.errors import UserError
 from al_jax.learners import learner_type, resolve
-from al_jax.project import identity
+from al_jax.models.encoder import image_tower
+from al_jax.models.text import TextEncoder
+from al_jax.project import identity, names, own_embeddings
 from al_jax.project.pool import Pool
 from al_jax.project.store import LabelStore
 from al_jax.utils.files import content_key
@@ -42,17 +44,22 @@ class ProjectManifest:
     config: Config  # As stated, so that a later setting brings what follows from it.
     pixel_format: PixelFormat
     relative_source: str  # From the work directory, for when the two move together.
+    embeddings: str = ""  # The user's own, likewise from the work directory if that can be.
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ProjectManifest":
         config = update(Config(), stored["config"])
-        return cls(config, PixelFormat(**stored["pixel_format"]), stored["relative_source"])
+        pixel_format = PixelFormat(**stored["pixel_format"])
+        return cls(config, pixel_format, stored["relative_source"], stored.get("embeddings", ""))
 
 
 class Workspace:
     """Creating one lists the data, checks the config, and stores both. It decodes no image."""
 
-    def __init__(self, workdir: Workdir, request: Request, saving: Saving) -> None:
+    def __init__(
+        self, workdir: Workdir, request: Request, saving: Saving, embeddings: str | None = None
+    ) -> None:
+        """`embeddings` is a file of the user's own: None for the stored one, and "" for none."""
         self.workdir, self.saving = workdir, saving
         stored = _read_manifest(workdir)
         if stored is None and request.data is None and request.config is None:
@@ -77,12 +84,17 @@ class Workspace:
         # A learner is first trained after a batch has been labelled, which is late to fail.
         if self.items.has_images:
             learner_type(config).check(self.config, self.pixel_format)
+        if embeddings is None and stored and stored.embeddings:
+            embeddings = str(Path(workdir.path, stored.embeddings))
+        embeddings = str(Path(embeddings).expanduser().resolve()) if embeddings else ""
+        self._own = self.own_embeddings(embeddings, self.items)
 
         workdir.path.mkdir(parents=True, exist_ok=True)
         self.store = LabelStore(Path(workdir.labels), must_exist=stored is not None)
         if stored and stored.config.data.source != source:
             self._require_same_images(stored.config.data.source)
-        manifest = ProjectManifest(stated, self.pixel_format, _relative(source, workdir))
+        paths = _relative(source, workdir), _relative(embeddings, workdir) or embeddings
+        manifest = ProjectManifest(stated, self.pixel_format, *paths)
         on_disk = workdir.read_manifest(workdir.project_manifest, dict)
         if content_key(manifest_json(manifest)) != content_key(on_disk):
             write_manifest(workdir.project_manifest, manifest)
@@ -92,7 +104,46 @@ class Workspace:
         """Embeds or decodes whatever is new."""
         files = data.prepare(self.items, self.pixel_format, self.encoder)
         identity.register_pool(self.store, files)
-        return Pool.of(files, self.store.labels())
+        labels, tower = self.store.labels(), None
+        if self._takes_views and names.are_telling(labels.named, self.config, self.items, files):
+            tower = image_tower(self.config)
+        return Pool.of(embedded.with_views(self.items, files, tower, self._own), labels)
+
+    def fit_of_words(self, words: str) -> np.ndarray:
+        """How well the words fit each pool row. The first search embeds the pool with SigLIP."""
+        if not self.can_search_words:
+            raise UserError("Searching by words needs images, and `text.weights` in the config.")
+        return self._texts.logits(self._text_view, [words])[:, 0]
+
+    @property
+    def can_search_words(self) -> bool:
+        return bool(self.config.text.weights) and self.items.has_images
+
+    @property
+    def has_heat_maps(self) -> bool:
+        return self._takes_views and bool(self.encoder and self.encoder.record_type)
+
+    def own_embeddings(
+        self, file: str | os.PathLike | None, items: Catalogue
+    ) -> dict[str, np.ndarray] | None:
+        if file and not self._takes_views:
+            raise UserError(
+                f"method={self.config.method} cannot take embeddings as a further view."
+            )
+        return own_embeddings.read(file, items) if file else None
+
+    @property
+    def _takes_views(self) -> bool:
+        return learner_type(self.config).takes_views
+
+    @functools.cached_property
+    def _texts(self) -> TextEncoder:
+        return TextEncoder(self.config.text.weights)
+
+    @functools.cached_property
+    def _text_view(self) -> np.ndarray:
+        file_hashes, tower = np.array(self.pool.file_hashes), image_tower(self.config)
+        return embedded.text_view(self.items, file_hashes, self.pixel_format, tower)
 
     @functools.cached_property
     def item_of_id(self) -> dict[str, int]:

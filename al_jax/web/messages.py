@@ -1,6 +1,6 @@
-"""What the worker process tells the server. Images are pool rows."""
+"""What the worker process tells the server, and what the server asks it. Images are pool rows."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -56,4 +56,18 @@ class ModelUpdate(NamedTuple):
         return self.classes[self.predictions.columns[row]] if self.predictions else None
 
 
-Message = Progress | Notice | Failure | PoolListing | SimilarityVectors | Map | ModelUpdate
+class Question(NamedTuple):
+    """For what is too costly to send with every update. The latest model answers."""
+
+    number: int
+    topic: Literal["heat_map", "typicality", "words"]
+    about: Any = None  # The row of a heat map, or the words.
+
+
+class Reply(NamedTuple):
+    number: int
+    value: np.ndarray | None
+    error: str = ""
+
+
+Message = Progress | Notice | Failure | PoolListing | SimilarityVectors | Map | ModelUpdate | Reply

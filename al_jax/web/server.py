@@ -97,6 +97,18 @@ def create_app(session: Session, token: str) -> flask.Flask:
     def neighbours() -> list[dict[str, Any]]:
         return session.neighbours(request.args["id"])
 
+    @page.get("/heat")
+    def heat() -> list[list[float]]:
+        return views.heat_map(session, request.args["id"])
+
+    @page.post("/search")
+    def search() -> dict[str, Any]:
+        session.ready()
+        return {
+            "done": session.search(_field("words", str)) is not None,
+            "progress": session.progress,
+        }
+
     @page.get("/review")
     def review() -> list[dict[str, Any]]:
         return views.review(session)
@@ -112,7 +124,8 @@ def create_app(session: Session, token: str) -> flask.Flask:
     @page.post("/next")
     def upcoming() -> dict[str, Any]:
         tab = _field("tab", str)
-        mode = Mode(_field("audit", bool), _field("like", str | None), _field("more", str | None))
+        hunts = (_field(name, str | None) for name in ("like", "more", "words"))
+        mode = Mode(_field("audit", bool), *hunts)
         return session.upcoming(tab, mode) | {"state": session.state(tab)}
 
     @page.post("/answer")

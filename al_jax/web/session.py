@@ -3,7 +3,8 @@
 import collections
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,6 +19,7 @@ from al_jax.project.state import PAGE, RENAME, Labels
 from al_jax.utils.vectors import most_similar
 from al_jax.web import messages
 from al_jax.web.messages import Message, ModelUpdate
+from al_jax.web.questions import Questions
 from al_jax.web.worker import AHEAD
 
 NEIGHBOURS = 8
@@ -31,6 +33,7 @@ class Mode(NamedTuple):
     audit: bool = False
     like: str | None = None  # An id.
     more: str | None = None  # A class.
+    words: str | None = None  # Of a search that has finished.
 
 
 class Ready(NamedTuple):
@@ -42,8 +45,10 @@ class Ready(NamedTuple):
 
 
 class Session:
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, send: Callable[[messages.Question], None]) -> None:
         self.project, self.store = project, project.workspace.store
+        self.questions = Questions(send)
+        self._searches: dict[str, Future] = {}
         self.progress: messages.Progress | None = None
         self.notices: list[str] = []
         self.error: str | None = None
@@ -75,6 +80,8 @@ class Session:
                 self._vectors = vectors
             case messages.Map(places):
                 self.places = places
+            case messages.Reply():
+                self.questions.receive(message)
             case ModelUpdate():
                 self._update, self.progress = message, None
 
@@ -96,6 +103,8 @@ class Session:
             "learning": self._update is None or self._update.version != labels.version,
             "mapped": self.places is not None,
             "progress": self.progress,
+            "hasWords": self.project.workspace.can_search_words,
+            "hasHeat": self.project.workspace.has_heat_maps,
             "error": self.error,
             "notices": self.notices,
             "images": len(self._pool or ()),
@@ -125,6 +134,16 @@ class Session:
         self._held[tab] = now, rows
         cards = [self.card(row, labels, mode.audit) for row in rows]
         return {"cards": cards, "finished": _why_finished(mode, given, len(pool))}
+
+    def search(self, words: str) -> np.ndarray | None:
+        """How well the words fit each row, or None while the worker is at it."""
+        if words not in self._searches:
+            self._searches[words] = self.questions.ask("words", words)
+        if not (search := self._searches[words]).done():
+            return None
+        if search.exception():
+            del self._searches[words]
+        return search.result()
 
     def card(self, row: int, labels: Labels, audit: bool = False) -> dict[str, Any]:
         """An image with its label and, unless it is for the audit, the model's suggestion."""
@@ -178,6 +197,10 @@ class Session:
             example = self.row_of(mode.like)
             excluded = [*given.unavailable, example]
             return iter(most_similar(vectors @ vectors[example], 10 * AHEAD, excluded))
+        if mode.words is not None:
+            if (fit := self.search(mode.words)) is None:
+                raise UserError("The search has not finished.")
+            return iter(most_similar(fit, 10 * AHEAD, given.unavailable))
         queue = update.queue
         if mode.more is not None:
             queue = update.likeliest.get(labels.current_name(mode.more), [])

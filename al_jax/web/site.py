@@ -26,12 +26,12 @@ def open_site(
     if not project.workspace.items.has_images:
         raise UserError("The page shows images, and this data holds embeddings. Use `select`.")
     project.check_labels(*sheets)
-    session, token = Session(project), secrets.token_hex(16)
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    session, token = Session(project, ours.send), secrets.token_hex(16)
     logging.getLogger("werkzeug").setLevel(logging.ERROR)  # Its log would repeat the token.
     server = make_server("127.0.0.1", port, create_app(session, token), threaded=True)
 
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
     process = context.Process(
         target=worker.work, args=(theirs, open_in_worker, sheets), daemon=True
     )

@@ -1,6 +1,7 @@
 """What the review and progress views show, and the predictions that they offer."""
 
 import time
+from concurrent.futures import Future
 from typing import Any
 
 import numpy as np
@@ -62,11 +63,25 @@ def predictions(session: Session) -> bytes:
     if update.predictions is None:
         raise UserError("Predictions need labels of two or more classes.")
     columns, confidences, _ = update.predictions
-    by_file = columns[pool.row_of_file], confidences[pool.row_of_file]
+    typicality, row = _awaited(session.questions.ask("typicality")), pool.row_of_file
+    by_file = columns[row], confidences[row], typicality[row]
     rows = outgoing.predicted_from(pool.files, *by_file, update.classes)
     rows = outgoing.with_given(rows, session.store.labels())
     render = outgoing.predictions_csv(rows)
     return outgoing.hand_out("predictions", rows, render, session.store, "page")
+
+
+def heat_map(session: Session, id: str) -> list[list[float]]:
+    if not session.project.workspace.has_heat_maps:
+        raise UserError("This config has no heat maps.")
+    return _awaited(session.questions.ask("heat_map", session.row_of(id))).round(2).tolist()
+
+
+def _awaited(reply: Future) -> np.ndarray:
+    try:
+        return reply.result(PATIENCE_SECONDS)
+    except TimeoutError:
+        raise UserError("The model is still learning. Try again in a while.") from None
 
 
 def _map(session: Session) -> list[list[Any]]:

@@ -1,12 +1,13 @@
 """The process that embeds, learns and selects, at low priority, and reports through a pipe."""
 
+import contextlib
 import dataclasses
 import logging
 import multiprocessing
 import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing.connection import Connection
 
 import numpy as np
@@ -18,7 +19,7 @@ from al_jax.project.model import Model
 from al_jax.project.project import Project
 from al_jax.utils import progress, tsne
 from al_jax.web import messages
-from al_jax.web.messages import Message, ModelUpdate, Predictions
+from al_jax.web.messages import Message, ModelUpdate, Predictions, Question, Reply
 
 # This many images stay at the head of the queue when it is chosen again, since the page has them.
 AHEAD = 3
@@ -26,6 +27,7 @@ QUEUE = 40
 MAPPED = 2000
 POLL_SECONDS = 0.2
 Send = Callable[[Message], None]
+_one_search = threading.Lock()
 
 
 def work(pipe: Connection, open_project: Callable[[], Project], sheets: Sequence[str]) -> None:
@@ -42,7 +44,7 @@ def work(pipe: Connection, open_project: Callable[[], Project], sheets: Sequence
         logging.getLogger("al_jax").addHandler(_Notices(send))
         progress.listeners.append(lambda *state: send(messages.Progress(*state)))
         project.add_labels(*sheets)
-        learn(project, send, threading.Event())
+        learn(project, send, _questions(pipe), threading.Event())
     except (UserError, OSError) as error:
         print(f"al_jax: {error}", file=sys.stderr)
         send(messages.Failure(str(error)))
@@ -50,13 +52,22 @@ def work(pipe: Connection, open_project: Callable[[], Project], sheets: Sequence
         pass
 
 
-def learn(project: Project, send: Send, stop: threading.Event) -> None:
+def learn(
+    project: Project, send: Send, questions: Iterable[Question], stop: threading.Event
+) -> None:
     """Sends an update whenever the labels have changed, until it is told to `stop`."""
     pool = project.workspace.pool
     listing = dataclasses.replace(pool.files, images=Images.of(np.empty(0)))
     send(messages.PoolListing(dataclasses.replace(pool, files=listing)))
     previous: Model | None = None
     queue: list[int] = []
+
+    def listen() -> None:
+        # A search may first embed the whole pool, and must hold up neither labels nor the others.
+        for question in questions:
+            threading.Thread(target=_answer, args=(previous, question, send), daemon=True).start()
+
+    threading.Thread(target=listen, daemon=True).start()
     while not stop.is_set():
         if (model := project.model()) is previous:
             stop.wait(POLL_SECONDS)
@@ -67,10 +78,30 @@ def learn(project: Project, send: Send, stop: threading.Event) -> None:
         vectors = model.similarity_vectors
         if previous is None or vectors is not previous.similarity_vectors:
             send(messages.SimilarityVectors(vectors))
-        send(_update(model, queue))
-        if previous is None:
+        update, is_first, previous = _update(model, queue), previous is None, model
+        send(update)
+        if is_first:
             threading.Thread(target=_draw_map, args=(vectors, send), daemon=True).start()
-        previous = model
+
+
+def _questions(pipe: Connection) -> Iterator[Question]:
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            yield pipe.recv()
+
+
+def _answer(model: Model, question: Question, send: Send) -> None:
+    try:
+        if question.topic == "heat_map":
+            value = model.heat_map(question.about)
+        elif question.topic == "typicality":
+            value = model.typicality
+        else:
+            with _one_search:
+                value = model.workspace.fit_of_words(question.about)
+        send(Reply(question.number, value))
+    except (UserError, OSError) as error:
+        send(Reply(question.number, None, str(error)))
 
 
 def _update(model: Model, queue: list[int]) -> ModelUpdate:

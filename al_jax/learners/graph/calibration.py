@@ -23,6 +23,14 @@ def sharpness(held_out: np.ndarray, labels: np.ndarray, scores: np.ndarray, clas
     return float(usual * np.exp(min(np.linspace(-2, 1.5, 36), key=surprise)))
 
 
+def expected_accuracy(confidence: float, labels_a_class: float) -> float:
+    """The teacher's mean `confidence`, less something for the parts of classes with no label.
+
+    The odds of an error are raised, as if each class had one more label to come.
+    """
+    return confidence / (confidence + (1 - confidence) * (1 + 1 / labels_a_class))
+
+
 def mean_confidence(logits: np.ndarray) -> float:
     gaps = np.maximum(logits - logits.max(axis=1, keepdims=True), -50)
     return float(np.mean(1 / np.exp(gaps).sum(axis=1)))

@@ -77,7 +77,7 @@ class NetworkLearner(Learner):
 
     @classmethod
     def unused_settings(cls, config: Config) -> list[str]:
-        sections = ["graph."]
+        sections = ["graph.", "text."]
         # A user's objective may read either of the other two.
         if config.method in METHODS:
             objective = METHODS[config.method].objective

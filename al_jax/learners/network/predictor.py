@@ -17,12 +17,15 @@ class NetworkPredictor:
         self._scorer, self._weights = Scorer(network, config, devices), devices.replicate(weights)
 
     def probabilities(self, inputs: Images) -> np.ndarray:
-        return self._output("probabilities", inputs)
+        return self._outputs(inputs, "probabilities")["probabilities"]
 
     def features(self, inputs: Images) -> np.ndarray:
-        return self._output("embeddings", inputs)
+        return self._outputs(inputs, "embeddings")["embeddings"]
 
-    def _output(self, name: str, inputs: Images) -> np.ndarray:
+    def probabilities_and_features(self, inputs: Images) -> tuple[np.ndarray, np.ndarray]:
+        outputs = self._outputs(inputs, "probabilities", "embeddings")
+        return outputs["probabilities"], outputs["embeddings"]
+
+    def _outputs(self, inputs: Images, *names: str) -> dict[str, np.ndarray]:
         with progress_bar("Classifying", len(inputs), "image", delay=2) as bar:
-            needs = frozenset({name})
-            return self._scorer.score(self._weights, inputs, needs, 0, bar.update, True)[name]
+            return self._scorer.score(self._weights, inputs, frozenset(names), 0, bar.update, True)

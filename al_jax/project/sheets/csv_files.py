@@ -92,7 +92,9 @@ def read(path: str, found: CsvTable) -> Sheet:
     id_column = next(name for name in ID_COLUMNS if name in found.columns)
     label_column = next(name for name in LABEL_COLUMNS if name in found.columns)
     others = [
-        n for n in found.columns if n not in (id_column, label_column, "confidence", "source")
+        n
+        for n in found.columns
+        if n not in (id_column, label_column, "confidence", "source", "typicality")
     ]
     rows, problems = [], []
     for place, record in found.records:

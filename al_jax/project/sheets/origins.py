@@ -16,6 +16,7 @@ class Written(NamedTuple):
     file_hash: str
     label: str
     confidence: str
+    typicality: str = ""
 
 
 class Statement(NamedTuple):

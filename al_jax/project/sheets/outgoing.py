@@ -1,12 +1,14 @@
 """The questions and predictions that a project hands out, and remembers having handed out."""
 
 import base64
+import math
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from al_jax.classifier import Scores
 from al_jax.data import previews
 from al_jax.data.decoded import Decoded
 from al_jax.errors import UserError
@@ -29,6 +31,7 @@ class PredictionRow(NamedTuple):
     label: str
     confidence: float  # To four decimals. It is 1 only for a given label.
     source: str  # "given" or "model".
+    typicality: float | None  # The share of the pool that is at least as unusual.
 
 
 def hand_out(
@@ -77,17 +80,23 @@ def write_unrecorded_predictions(rows: dict[str, Written], out: Path) -> None:
     writing.write(out, content)
 
 
-def predicted(files: Decoded, probabilities: np.ndarray, classes: list[str]) -> dict[str, Written]:
+def predicted(files: Decoded, scores: Scores, classes: list[str]) -> dict[str, Written]:
     """The likeliest class of each file, by id."""
-    return predicted_from(files, probabilities.argmax(axis=1), probabilities.max(axis=1), classes)
+    columns, confidences = scores.probabilities.argmax(axis=1), scores.probabilities.max(axis=1)
+    return predicted_from(files, columns, confidences, scores.typicality, classes)
 
 
 def predicted_from(
-    files: Decoded, columns: np.ndarray, confidences: np.ndarray, classes: list[str]
+    files: Decoded,
+    columns: np.ndarray,
+    confidences: np.ndarray,
+    typicality: np.ndarray,
+    classes: list[str],
 ) -> dict[str, Written]:
     labels = [classes[column] for column in columns.tolist()]
     texts = [f"{value:.4f}" for value in np.minimum(confidences, SUREST_PREDICTION).tolist()]
-    rows = map(Written, files.file_hashes.tolist(), labels, texts)
+    shares = ["" if math.isnan(value) else f"{value:.4f}" for value in typicality.tolist()]
+    rows = map(Written, files.file_hashes.tolist(), labels, texts, shares)
     return dict(zip(files.ids.astype(str).tolist(), rows, strict=True))
 
 
@@ -95,20 +104,28 @@ def with_given(rows: dict[str, Written], labels: Labels) -> dict[str, Written]:
     """With a person's label in place of the prediction, wherever there is one."""
     given = {id: labels.label(row.file_hash) for id, row in rows.items()}
     return {
-        id: row if given[id] in ("", SKIP) else Written(row.file_hash, given[id], GIVEN)
+        id: row if given[id] in ("", SKIP) else row._replace(label=given[id], confidence=GIVEN)
         for id, row in rows.items()
     }
 
 
 def prediction_rows(rows: dict[str, Written]) -> list[PredictionRow]:
-    return [PredictionRow(id, r.label, float(r.confidence), _source(r)) for id, r in rows.items()]
+    return [
+        PredictionRow(
+            id,
+            row.label,
+            float(row.confidence),
+            _source(row),
+            float(row.typicality) if row.typicality else None,
+        )
+        for id, row in rows.items()
+    ]
 
 
 def predictions_csv(rows: dict[str, Written]) -> Render:
     header = (*PredictionRow._fields, sheet_names.COLUMN)
-    return lambda name: csv_files.write(
-        header, ((id, row.label, row.confidence, _source(row), name) for id, row in rows.items())
-    )
+    cells = [(id, r.label, r.confidence, _source(r), r.typicality) for id, r in rows.items()]
+    return lambda name: csv_files.write(header, ((*row, name) for row in cells))
 
 
 def _source(row: Written) -> str:

@@ -1,14 +1,15 @@
 // The labelling view: one image at a time.
 
-import { $, SKIP, afterwards, ask, className, element, exclusively, isUndoKey, onFirstClick, percent, quiet, setState, state, thumbnail, toast } from "./common.js";
+import { $, SKIP, afterwards, ask, className, element, exclusively, isUndoKey, onFirstClick, percent, quiet, setState, showError, state, thumbnail, toast } from "./common.js";
 import { classOfKey, clearTyping, onChoice, startTyping } from "./picker.js";
 import { undoLast } from "./undo.js";
-import { display, preload, zoom } from "./viewer.js";
+import { display, preload, tint, zoom } from "./viewer.js";
 
-const USUAL = { audit: false, like: null, more: null };
+const USUAL = { audit: false, like: null, more: null, words: null };
 // No one sees a new image and starts to name it this soon. A letter this soon after a class's key
 // goes on with a name, such as "3D print".
 const SAME_WORD_MS = 450;
+const PROMPT_MS = 1500;
 const MOST_DIGITS = 4;
 
 // `correcting` holds one image from another view, which `back` names.
@@ -21,6 +22,8 @@ let lastAnswered;
 const modes = new Map();
 // The class keys just pressed, each with its `text`, its `time`, and the `action` that it stored.
 let recentKeys = [];
+let searching;
+let nextMode;
 let takingBack = Promise.resolve();
 
 export function enter(wanted) {
@@ -41,8 +44,9 @@ export function close() {
 async function advance() {
   // If this fails, no key may answer the last image a second time.
   card = undefined;
-  const { audit, like, more } = mode;
-  const next = await ask("next", { audit, like, more });
+  [mode, nextMode] = [nextMode ?? mode, undefined];
+  const { audit, like, more, words } = mode;
+  const next = await ask("next", { audit, like, more, words });
   setState(next.state);
   await show(next.cards[0], next.finished);
   for (const later of next.cards.slice(1)) preload(later.id);
@@ -62,6 +66,37 @@ async function show(next, finished) {
   $("suggestion").replaceChildren(...describeSuggestion());
   $("neighbours").replaceChildren();
   if (card && !card.audit) showNeighbours(card).catch(() => {});
+  $("heat").disabled = !card || card.audit;
+  showEvidence(card).catch(() => {});
+}
+
+async function showEvidence(of) {
+  const isWanted = () => $("heat").ariaPressed === "true" && of && !of.audit;
+  const heat = isWanted() ? await ask(`heat?${new URLSearchParams({ id: of.id })}`) : null;
+  if (card === of) tint(isWanted() ? heat : null);
+}
+
+// The first search has to embed every image, and labelling goes on meanwhile.
+async function search(words) {
+  searching = words;
+  const [box, began] = [$("words"), Date.now()];
+  try {
+    while (searching === words) {
+      const { done, progress } = await ask("search", { words });
+      if (done) return searching === words && (await hunt(words, Date.now() - began < PROMPT_MS));
+      box.placeholder = progress ? `Searching: ${percent(progress[1] / progress[2])}` : "Searching…";
+      await new Promise((resolve) => setTimeout(resolve, 300));
+    }
+  } finally {
+    if (searching === words) box.placeholder = "Find by words…";
+  }
+}
+
+// After a wait, the person may be about to answer the present image, so the results come after it.
+function hunt(words, isPrompt) {
+  if (isPrompt && card) return switchTo({ words });
+  nextMode = { ...USUAL, words };
+  toast(`Found. Images of “${words}” come after this one.`);
 }
 
 function describeMode() {
@@ -71,6 +106,7 @@ function describeMode() {
   }
   if (mode.audit) return `Audit: random images, with no hints. They measure the model and never teach it. ${state.audited} so far.`;
   if (mode.more !== null) return `The images likeliest to be “${mode.more}”`;
+  if (mode.words !== null) return `Images of “${mode.words}”`;
   return mode.like === null ? "" : `Images like ${mode.like}`;
 }
 
@@ -153,6 +189,10 @@ const BUTTONS = {
   like: () => card && switchTo({ like: card.id }),
   "like-last": () => switchTo({ like: lastAnswered }),
   audit: () => switchTo({ audit: !mode.audit }),
+  heat: () => {
+    $("heat").ariaPressed = String($("heat").ariaPressed !== "true");
+    showEvidence(card).catch(showError);
+  },
   leave: () => (card && !isVisible ? exclusively(() => show(card)) : leaveOr(() => switchTo({}))),
 };
 const KEYS = { " ": "suggestion", ArrowRight: "skip", ArrowLeft: "undo", ArrowDown: "like", ArrowUp: "audit", Escape: "leave" };
@@ -169,11 +209,19 @@ $("more").onchange = () => {
   $("more").selectedIndex = 0;
   $("more").blur();
 };
+$("words").onkeydown = ({ key, isComposing, target }) => {
+  if (isComposing || !["Enter", "Escape"].includes(key)) return;
+  if (key === "Enter" && target.value.trim()) search(target.value.trim()).catch(showError);
+  target.value = "";
+  target.blur();
+};
 // Enter may come while the keys before it are still being taken back.
 onChoice((name, isNew) => takingBack.then(() => answer(name, isNew)));
 
 addEventListener("state", () => {
   $("undo").title = state.undo ? `Undo ${state.undo.text}` : "";
+  $("words").hidden = !state.hasWords;
+  $("heat").hidden = !state.hasHeat;
   const names = state.classes.filter((each) => each.count).map(({ name }) => name);
   const listed = [...$("more").options].slice(1).map(({ value }) => value);
   if (JSON.stringify(names) === JSON.stringify(listed)) return;
@@ -204,6 +252,7 @@ export function press(event) {
   else if (isText) return startTyping();
   else if (key === "Enter") startTyping();
   else if (key === "ArrowDown" && shiftKey) repeat || $("like-last").click();
+  else if (key === "ArrowUp" && shiftKey) repeat || !state.hasHeat || $("heat").click();
   else if (KEYS[key]) repeat || $(KEYS[key]).click();
   else return;
   event.preventDefault();

@@ -3,6 +3,7 @@
 import { $, PATIENCE_MS, element, imageAddress } from "./common.js";
 
 const frame = $("frame");
+const overlay = $("overlay");
 const loaded = new Map();
 let image = null;
 let view = { scale: 1, x: 0, y: 0 };
@@ -23,13 +24,28 @@ export function preload(id) {
 export async function display(id) {
   const next = id === undefined ? null : await preload(id);
   image?.remove();
+  overlay.hidden = true;
   image = next;
   if (!image) return false;
   // A tiny image is easier to recognise when it is not blown up all the way.
-  image.style.maxWidth = image.style.maxHeight = `${Math.max(384, 4 * image.naturalWidth)}px`;
+  for (const { style } of [image, overlay]) style.maxWidth = style.maxHeight = `${Math.max(384, 4 * image.naturalWidth)}px`;
   frame.append(image);
   move({ scale: 1 });
   return true;
+}
+
+// Tints the image by a square of values from 0 to 1, or with none takes the tint away.
+export function tint(heat) {
+  overlay.hidden = !heat || !image;
+  if (overlay.hidden) return;
+  const pixels = heat.flat().flatMap((value) => [255, 60 + 140 * (1 - value), 0, 170 * value ** 2]);
+  const patches = new OffscreenCanvas(heat.length, heat.length);
+  patches.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels), heat.length), 0, 0);
+  // With the image's shape, it is laid out as the image is.
+  const scale = 512 / Math.max(image.naturalWidth, image.naturalHeight);
+  overlay.width = Math.ceil(scale * image.naturalWidth);
+  overlay.height = Math.ceil(scale * image.naturalHeight);
+  overlay.getContext("2d").drawImage(patches, 0, 0, overlay.width, overlay.height);
 }
 
 // Zooms about a point, which is given from the frame's centre.
@@ -43,7 +59,7 @@ export function zoom(factor, x = 0, y = 0) {
 
 function move(next) {
   view = next.scale === 1 ? { scale: 1, x: 0, y: 0 } : next;
-  image.style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
+  image.style.transform = overlay.style.transform = `translate(${view.x}px, ${view.y}px) scale(${view.scale})`;
   frame.classList.toggle("zoomed", view.scale > 1);
 }
 
