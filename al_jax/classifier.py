@@ -239,7 +239,7 @@ def load(exported: str | os.PathLike) -> Classifier:
         return Classifier(
             update(Config(), about["config"]),
             about["classes"],
-            PixelFormat(**about["pixel_format"]),
+            PixelFormat.from_json(about["pixel_format"]),
             weights,
             about["takes_images"],
             reference=typicality.Reference(**reference) if reference else None,

@@ -45,6 +45,8 @@ class Data:
     split_seed: int = number(0, 0, 2**31 - 1)
     resplit: bool = False
     exclude_classes: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+    channels: tuple[int, ...] = number((), 1)
 
 
 @dataclass(slots=True)

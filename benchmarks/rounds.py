@@ -35,7 +35,7 @@ def timed(what: str, *arguments: str) -> None:
 
 
 def answer(sheet: Path) -> None:
-    with sheet.open(newline="") as file:
+    with sheet.open(newline="", encoding="utf-8-sig") as file:
         ids = [row["id"] for row in csv.DictReader(file)]
     rows = [(id, int(id) % CLASSES if id.isdigit() else Path(id).parent.name) for id in ids]
     with sheet.open("w", newline="") as file:

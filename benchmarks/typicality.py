@@ -1,6 +1,6 @@
 """How well `typicality` finds a class that the pool lacks: the AUROC, with each left out in turn.
 
-    python -m benchmarks.typicality SET.npz...
+python -m benchmarks.typicality SET.npz...
 """
 
 import sys

@@ -63,7 +63,7 @@ def test_corrections_in_a_column_beside_the_predictions_are_not_overwritten(benc
     rows = {id: row | {"": ""} for id, row in bench.predict().items()}
     rows["a/00.png"][""] = "yellow"
     with pytest.raises(
-        UserError, match=r"not overwritten.* line 2 has text in the column number 6"
+        UserError, match=r"not overwritten.* line 2 has text in the column number 7"
     ):
         bench.predict(labels=rewrite(bench.root / "predictions.csv", rows))
 

@@ -15,6 +15,7 @@ from al_jax.errors import UserError
 from al_jax.learners import resolve
 from al_jax.models.encoder import Encoder
 from al_jax.project.sheets import reading
+from al_jax.project.sheets.sheet import Hints
 
 
 def save(path, image, **options):
@@ -74,12 +75,11 @@ def test_files_as_people_save_them(folder, photos, caplog):
     (here / "loop").symlink_to(folder)
 
     images = by_id(load(folder))
-    assert len(images) == 16
-    for name in ("turned.PNG", "deeper/alpha.webp", "cmyk.TIF"):
+    assert len(images) == 17
+    for name in ("turned.PNG", "deeper/alpha.webp", "cmyk.TIF", "pages.tiff"):
         np.testing.assert_array_equal(images[f"train/temple/{name}"], photos[0])
     assert np.abs(np.int32(images["train/temple/wide.bmp"]) - photos[0]).mean() < 10
-    assert "Skipped 4 unreadable" in caplog.text
-    assert "pages.tiff: it has several pages" in caplog.text
+    assert "Skipped 3 unreadable" in caplog.text
 
 
 def test_twelve_bit_images_share_one_scale(tmp_path):
@@ -224,7 +224,7 @@ def test_the_parts_under_the_names_that_people_give_them(folder, train, test):
     (folder / "test").rename(folder / test)
     assert load(folder).fingerprint == expected
     assert len(data.open_inputs(str(folder), labelled=True)) == 4
-    assert {row.label for row in reading.read(str(folder)).rows} == {"temple", "花"}
+    assert {row.label for row in reading.read(folder, Hints()).rows} == {"temple", "花"}
 
 
 def test_folders_and_arrays_that_play_no_part_are_named(folder, photos, tmp_path, told):
@@ -235,7 +235,7 @@ def test_folders_and_arrays_that_play_no_part_are_named(folder, photos, tmp_path
         assert load(folder).classes == ["temple", "花"]
         assert f"Not used from {folder}: extra, val." in told.text
         assert "Left out 1 image(s) that have no label" in told.text
-    assert "no_label" not in {row.label for row in reading.read(str(folder)).rows}
+    assert "no_label" not in {row.label for row in reading.read(folder, Hints()).rows}
 
     both = {"train_images": photos, "train_embeddings": np.eye(16)}
     np.savez(path := tmp_path / "both.npz", train_labels=np.arange(16) % 2, **both)

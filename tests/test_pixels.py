@@ -12,7 +12,8 @@ import tifffile
 from PIL import Image
 
 from al_jax import data
-from al_jax.data import image_files, pixels
+from al_jax.data import pixels
+from al_jax.data.formats import limits
 
 
 def decoded(folder):
@@ -75,14 +76,10 @@ def test_a_project_keeps_its_scale_until_new_images_pass_it(bench):
     assert [scale_with(f"{white}.png", white) for white in (600, 610, 1100)] == [600, 600, 1100]
 
 
-def test_stacks_and_files_past_the_limits_are_listed_and_skipped(tmp_path, photos):
+def test_animations_and_files_past_the_limits_are_listed_and_skipped(tmp_path, photos):
     Image.fromarray(photos[0]).save(tmp_path / "fine.png")
-    tifffile.imwrite(tmp_path / "stack.tif", np.zeros((5, 8, 8), "u2"), photometric="minisblack")
-    tifffile.imwrite(
-        tmp_path / "bands.tif",
-        np.zeros((8, 8, 5), "u2"),
-        photometric="minisblack",
-        planarconfig="contig",
+    Image.fromarray(photos[0]).save(
+        tmp_path / "film.gif", append_images=[Image.fromarray(photos[1])]
     )
     header, whole = (
         b"IHDR" + struct.pack(">IIBBBBB", 30_000, 30_000, 8, 2, 0, 0, 0),
@@ -92,11 +89,10 @@ def test_stacks_and_files_past_the_limits_are_listed_and_skipped(tmp_path, photo
         whole[:12] + header + struct.pack(">I", zlib.crc32(header)) + whole[33:]
     )
     with (tmp_path / "heavy.png").open("wb") as file:
-        file.truncate(image_files.MAX_BYTES + 1)
+        file.truncate(limits.MAX_BYTES + 1)
     assert data.open_catalogue(str(tmp_path)).skipped == [
-        "bands.tif: it has 5 channels, not grey or RGB",
+        "film.gif: it has several pages or frames",
         "heavy.png: it is larger than 4 GB",
-        "stack.tif: it has several pages or frames",
         "vast.png: it has more than 500 megapixels",
     ]
 

@@ -176,6 +176,7 @@ def test_the_latest_answer_stands_no_guess_is_a_label_and_no_audit_label_teaches
     bench, monkeypatch, seed
 ):
     # Which images are asked for does not matter here, so no network is run.
+    bench.settings["graph.views"] = False
     monkeypatch.setattr(Encoder, "_run", lambda self, _, batch: batch[:, 0, 0] / np.float32(255))
     world = World(bench, seed)
     actions = [name for name in vars(World) if name.startswith("do_")]

@@ -9,11 +9,12 @@ import pytest
 from al_jax.errors import UserError
 from al_jax.project import classes
 from al_jax.project.sheets import csv_files, label_studio, reading
+from al_jax.project.sheets.sheet import Hints
 
 
 def read(tmp_path, content, name="labels.csv"):
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    return [(row.id, row.label) for row in reading.read(str(tmp_path / name)).rows]
+    return [(row.id, row.label) for row in reading.read(tmp_path / name, Hints()).rows]
 
 
 def awkward(rng):
@@ -45,7 +46,7 @@ def test_what_we_write_is_no_formula_and_reads_back(tmp_path, seed):
     rows = [(awkward(rng) + "x", classes.tidy(awkward(rng))) for _ in range(20)]
     written = csv_files.write(("id", "label"), rows)
     assert read(tmp_path, written) == rows
-    for cells in csv.reader(io.StringIO(written.decode())):
+    for cells in csv.reader(io.StringIO(written.decode("utf-8-sig"))):
         assert not any(
             cell.lstrip().startswith(tuple("=+-@")) for cell in cells if cell.strip("-7")
         )
@@ -67,7 +68,7 @@ def test_only_formulas_are_escaped():
             'annotation_id,id,choice\n1,1,"{""choices"": ["\n',
             "line 2: its choice is not whole JSON",
         ),
-        ("id,label\na.png,café\n".encode("cp1252"), "CSV UTF-8"),
+        ("id,label\na.png,#N/A\n", "a formula's error"),
     ],
 )
 def test_an_unclear_sheet_is_refused_with_the_cause(tmp_path, content, message):

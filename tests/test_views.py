@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import pytest
 from helpers import overrides
+from numpy.lib.recfunctions import repack_fields
 from scipy import stats
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 from workbench import picture
@@ -207,3 +208,12 @@ def test_the_users_own_embeddings_are_one_more_view(bench):
             bench.select(embeddings=bench.root / "bad.npz")
     assert al_jax.Project(bench.workdir).view_weights() == {"own": 1}
     assert "own" not in al_jax.Project(bench.workdir, embeddings="").view_weights()
+
+
+def test_a_project_that_has_seen_only_sound_parts_asks_about_a_flaw(tmp_path):
+    records, labels, *_ = inspected()
+    views = repack_fields(records[list(patches.record_type(1, 1).names[1:])])
+    np.savez(tmp_path / "set.npz", train_embeddings=records["embedding"], train_views=views)
+    work = al_jax.Project(tmp_path / "work", tmp_path / "set.npz")
+    work.add_labels({1: "sound", 2: "sound"})
+    assert labels[np.array(work.select(2), int)].any()

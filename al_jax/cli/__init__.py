@@ -16,6 +16,8 @@ class Arguments:
     round: int | None = None
     checkpoint_seconds: float = 300
     labels: Sequence[str] = ()
+    label_column: str | None = None
+    exclude: Sequence[str] = ()
     classes: str | None = None
     embeddings: str | None = None
     out: str = ""

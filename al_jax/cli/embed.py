@@ -7,5 +7,7 @@ from al_jax.project.sheets import writing
 
 def main(arguments: Arguments) -> None:
     out = writing.destination(arguments.out, ".npz")
-    count = write_embeddings(overrides.request(arguments), arguments.labels, out)
+    count = write_embeddings(
+        overrides.request(arguments), arguments.labels, out, arguments.label_column
+    )
     print(f"Wrote {count} embedding(s) to {out}.")

@@ -20,7 +20,11 @@ def main(arguments: Arguments) -> None:
         _project_in_worker, arguments.workdir, arguments.checkpoint_seconds
     )
     server, address = open_site(
-        workdirs.project(arguments), in_worker, arguments.labels, arguments.port
+        workdirs.project(arguments),
+        in_worker,
+        arguments.labels,
+        arguments.label_column,
+        arguments.port,
     )
     print(f"Label at {address}\nEach answer is saved as you give it. Ctrl-C stops.", flush=True)
     if arguments.browser:

@@ -17,12 +17,16 @@ flags.DEFINE_string(
 )
 flags.DEFINE_string("data", None, "A folder of images, an .npz or .npy file, digits or tfds:NAME.")
 flags.DEFINE_multi_string(
-    "labels", [], "A CSV of id,label, a Label Studio export, or class folders. It may repeat."
+    "labels", [], "A sheet, a workbook, a Label Studio export or class folders. It may repeat."
 )
+flags.DEFINE_string("label_column", None, "The column or Label Studio control that has the class.")
+flags.DEFINE_multi_string("exclude", [], "A glob of files or folders to leave out. It may repeat.")
 flags.DEFINE_string("classes", None, "The classes' names, as a,b,c. Everyday names teach too.")
 flags.DEFINE_string("embeddings", None, "An .npz of ids and your own embeddings, as one more view.")
 flags.DEFINE_integer("budget", None, "How many images to ask for.", lower_bound=0)
-flags.DEFINE_string("out", None, "Where to write. For select, .json means Label Studio tasks.")
+flags.DEFINE_string(
+    "out", None, "Where to write. select also writes .xlsx, and .json for Label Studio."
+)
 flags.DEFINE_bool("audit", False, "Ask for random images, whose labels only measure accuracy.")
 flags.DEFINE_string("like", None, "Ask for the images most like this: an id, a file or some words.")
 flags.DEFINE_string("more", None, "Ask for the images likeliest to be of this class.")
@@ -64,7 +68,8 @@ class Command(NamedTuple):
     uses_accelerator: bool = True
 
 
-LABELLING = ("workdir", "config", "data", "labels", "classes", "embeddings", "checkpoint_seconds")
+DATA, LABELS = ("data", "exclude"), ("labels", "label_column")
+LABELLING = ("workdir", "config", *DATA, *LABELS, "classes", "embeddings", "checkpoint_seconds")
 COMMANDS = {
     "label": Command(
         "label",
@@ -98,20 +103,20 @@ COMMANDS = {
         "embed",
         "--data=D [--labels=F] --out=F.npz",
         "Write the pretrained embedding of every image.",
-        ("config", "data", "labels", "out"),
+        ("config", *DATA, *LABELS, "out"),
         ("data", "out"),
     ),
     "run": Command(
         "run",
         "--workdir=W [--config=C] [--data=D]",
         "Run an experiment, with hidden labels as the oracle. The same command resumes it.",
-        ("workdir", "config", "data", "checkpoint_seconds", *CLUSTER),
+        ("workdir", "config", *DATA, "checkpoint_seconds", *CLUSTER),
     ),
     "sweep": Command(
         "sweep",
         "--workdir=ROOT [--config=C] [--data=D] --vary=NAME=A,B... [--jobs=N]",
         "Run an experiment for every combination, below ROOT. The same command resumes them.",
-        ("workdir", "config", "data", "vary", "jobs", "checkpoint_seconds"),
+        ("workdir", "config", *DATA, "vary", "jobs", "checkpoint_seconds"),
         ("workdir", "vary"),
         uses_accelerator=False,
     ),
@@ -119,7 +124,7 @@ COMMANDS = {
         "evaluate",
         "--workdir=W [--round=N] [--inputs=D] [--labels=F]",
         "Print the accuracy as JSON: on an experiment's test set, the audit labels or --inputs.",
-        ("workdir", "round", "inputs", "data", "labels", "embeddings", *CLUSTER),
+        ("workdir", "round", "inputs", "data", *LABELS, "embeddings", *CLUSTER),
     ),
     "report": Command(
         "report",
@@ -134,7 +139,7 @@ COMMANDS = {
         "prepare",
         "[--config=C] [--data=D] [--classes=A,B]",
         "Fetch and decode data and weights, for nodes with no network.",
-        ("config", "data", "classes"),
+        ("config", *DATA, "classes"),
         (),
         uses_accelerator=False,
     ),
@@ -197,6 +202,8 @@ def main(argv: list[str]) -> None:
         empty.append("labels")
     if missing := [flag for flag in command.required if given.get(flag, "") == ""] + empty:
         raise UserError(f"{name} needs --{missing[0]}. {hint}")
+    if "label_column" in given and "labels" not in given:
+        raise UserError("--label_column names a column of --labels, which is missing.")
     for flag, value in given.items():
         if OWN_FLAGS[flag].present > 1 and not isinstance(value, list):
             print(f"--{flag} was given more than once. Only {value} is used.", file=sys.stderr)

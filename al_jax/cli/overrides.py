@@ -18,7 +18,9 @@ PREFIX = "--config."
 
 
 def request(arguments: Arguments) -> Request:
-    return Request(arguments.config, arguments.data, settings(arguments.overrides))
+    return Request(
+        arguments.config, arguments.data, settings(arguments.overrides), arguments.exclude
+    )
 
 
 def settings(overrides: Sequence[str]) -> dict[str, Any]:

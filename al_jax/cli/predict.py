@@ -15,8 +15,8 @@ def main(arguments: Arguments) -> None:
         rows = project.predict(arguments.inputs, out=out, embeddings=own)
         workdirs.summarise(project)
     elif arguments.inputs:
-        items = data.open_unlabelled_inputs(arguments.inputs)
         classifier = workdirs.finished_round(arguments).classifier_with_reference(arguments.data)
+        items = data.open_unlabelled_inputs(arguments.inputs, classifier.config.data)
         predicted = outgoing.predicted(*classifier.classify(items), classifier.classes)
         outgoing.write_unrecorded_predictions(predicted, out)
         rows = outgoing.prediction_rows(predicted)

@@ -19,7 +19,7 @@ def main(arguments: Arguments) -> None:
     data.download(source)
     if encoder and not source.startswith("tfds:"):
         # The images need no labels, and are embedded by the job, which may have an accelerator.
-        items = data.open_catalogue(source)
+        items = data.open_catalogue(source, settings=config.data)
         summary = f"{len(items)} {'embeddings' if items.source.is_embedded else 'images'}"
     else:
         dataset = data.load(Data(source) if encoder else config.data)

@@ -14,6 +14,7 @@ def main(arguments: Arguments) -> None:
         arguments.workdir,
         arguments.data,
         overrides.settings(arguments.overrides),
+        exclude=arguments.exclude,
         checkpoint_seconds=arguments.checkpoint_seconds,
         handle_signals=True,
     )

@@ -8,7 +8,7 @@ from al_jax.project.sheets import writing
 
 def main(arguments: Arguments) -> None:
     default = Path(arguments.workdir, "audit.csv" if arguments.audit else "queries.csv")
-    out = writing.destination(arguments.out or default, ".csv", ".json")
+    out = writing.destination(arguments.out or default, ".csv", ".xlsx", ".json")
     project = workdirs.project_with_labels(arguments)
     if arguments.audit and not arguments.budget:
         print(f"Returned {project.release_audit()} unanswered audit image(s) to the pool.")

@@ -71,4 +71,5 @@ def _arguments_for(arguments: Arguments, combination: dict[str, str], workdir: s
 def _command(run: Arguments) -> list[str]:
     names = ("workdir", "config", "data", "checkpoint_seconds")
     flags = [f"--{name}={getattr(run, name)}" for name in names if getattr(run, name) is not None]
+    flags += [f"--exclude={glob}" for glob in run.exclude]
     return [sys.executable, "-m", "al_jax", "run", *flags, *run.overrides]

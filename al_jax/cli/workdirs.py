@@ -28,6 +28,7 @@ def project(arguments: Arguments) -> Project:
         arguments.data,
         arguments.config,
         overrides.settings(arguments.overrides),
+        exclude=arguments.exclude,
         classes=None if arguments.classes is None else _names(arguments.classes),
         # Beside --inputs, they are those images' embeddings.
         embeddings=None if arguments.inputs else arguments.embeddings,
@@ -40,7 +41,7 @@ def project_with_labels(arguments: Arguments) -> Project:
     """Once it has named its devices, and taken in any `--labels`."""
     opened = project(arguments)
     parallel.announce(opened.workspace.config.precision)
-    opened.add_labels(*arguments.labels)
+    opened.add_labels(*arguments.labels, column=arguments.label_column)
     return opened
 
 
@@ -63,7 +64,7 @@ def finished_round(arguments: Arguments) -> FinishedRound:
     manifest = shared_manifest(workdir)
     if manifest is None:
         raise UserError(f"There is no run in {workdir.path}.")
-    for flag in ("labels", "classes", "embeddings"):
+    for flag in ("labels", "classes", "embeddings", "exclude"):
         if getattr(arguments, flag):
             raise UserError(f"{workdir.path} holds an experiment, which takes no --{flag}.")
     if arguments.config or arguments.overrides:

@@ -2,15 +2,17 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
 
 import numpy as np
 
 from al_jax.config import Data
-from al_jax.data import arrays, catalogue, decoded, digits, embedded, folder, pixels, split, tfds
+from al_jax.data import arrays, catalogue, decoded, digits, embedded, folder, split, tfds
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.decoded import Decoded
+from al_jax.data.image_files import Decoding
 from al_jax.data.images import Images
 from al_jax.data.pixels import PixelFormat
 from al_jax.errors import UserError
@@ -52,26 +54,42 @@ def download(name: str) -> None:
         tfds.download(name)
 
 
-def open_catalogue(name: str, labelled: bool = False, deep_colour: bool = True) -> Catalogue:
-    name = absolute(name)
-    return catalogue.of(name, _kind(name).open_source(name, labelled), deep_colour)
+def open_catalogue(
+    name: str, labelled: bool = False, settings: Data | None = None, deep_colour: bool = True
+) -> Catalogue:
+    """Of the `settings`, only `exclude` and `channels` count."""
+    name, settings = absolute(name), settings or Data()
+    if _kind(name) is folder:
+        source = folder.open_source(name, labelled, settings.exclude)
+    else:
+        source = _kind(name).open_source(name, labelled)
+    return catalogue.of(name, source, Decoding(deep_colour, tuple(settings.channels)))
 
 
-def open_inputs(name: str, labelled: bool = False) -> Catalogue:
+def open_inputs(name: str, labelled: bool = False, settings: Data | None = None) -> Catalogue:
     """What to classify: one image file, the test part of a source, or else all of it."""
     path = Path(absolute(name))
-    if not labelled and path.is_file() and path.suffix.lower() in folder.IMAGE_SUFFIXES:
-        return catalogue.of(str(path), folder.files(path.parent, [path.name]))
-    items = open_catalogue(name, labelled)
+    if not labelled and path.is_file() and path.suffix.lower() not in arrays.SUFFIXES:
+        decoding = Decoding(channels=tuple(settings.channels) if settings else ())
+        return catalogue.of(str(path), folder.files(path.parent, [path.name]), decoding)
+    items = open_catalogue(name, labelled, settings)
     if items.is_test.any():
         log.info("Taking the %d image(s) in the test part of %s.", items.is_test.sum(), items.name)
         return items.take(items.is_test)
     return items
 
 
-def open_unlabelled_inputs(name: str) -> Catalogue:
+def open_unlabelled_inputs(name: str, settings: Data) -> Catalogue:
     """As `open_inputs`, for predictions that may be written to a sheet."""
-    return with_unicode_names(open_inputs(name))
+    return with_unicode_names(open_inputs(name, settings=settings))
+
+
+def check_exclusions(name: str, globs: Sequence[str]) -> None:
+    """Says so if a glob that has just been given leaves nothing out."""
+    if globs and _kind(name) is not folder:
+        raise UserError(f"--exclude leaves files out of a folder, and {name} is none.")
+    if globs and (unmatched := folder.unmatched(name, globs)):
+        log.warning("No image in %s matches --exclude=%s.", name, unmatched[0])
 
 
 def with_unicode_names(items: Catalogue) -> Catalogue:
@@ -91,7 +109,7 @@ def refuse_two_kinds(name: str) -> None:
 
 def format_for(items: Catalogue, settings: Data, encoder: Encoder | None) -> PixelFormat:
     side = encoder.side if encoder else settings.image_size
-    common = pixels.common_format(items.descriptions[~items.is_test], side)
+    common = items.common_format(side)
     return common._replace(channels=3) if encoder else common
 
 
@@ -105,7 +123,7 @@ def load(
     name = absolute(settings.source)
     whole: Catalogue | Decoded
     if encoder:
-        whole = items = open_catalogue(name, labelled=True)
+        whole = items = open_catalogue(name, True, settings)
         pool_names, test_names = _split(settings, whole, split_version)
         # Only the images in use are embedded.
         labelled = items.take(items.labels.astype(str) != "")
@@ -114,7 +132,7 @@ def load(
     else:
         # Any other stored format is the one that the data gives anyway.
         older = stored if stored and not stored.deep_colour else None
-        whole = loaded = _decoded(name, older or settings.image_size)
+        whole = loaded = _decoded(settings, older or settings.image_size)
         pool_names, test_names = _split(settings, whole, split_version)
         catalogue.report(name, loaded.skipped, loaded.unused)
 
@@ -169,16 +187,19 @@ def prepare(items: Catalogue, target: PixelFormat, encoder: Encoder | None) -> D
 
 
 def load_for_evaluation(settings: Data) -> Catalogue:
-    items = open_inputs(settings.source, labelled=True)
+    items = open_inputs(settings.source, True, settings)
     if not len(rows := split.usable_rows(settings, items)):
         raise UserError(f"{items.name} has no labelled image to evaluate on.")
     return items.take(rows)
 
 
-def _decoded(name: str, wanted: int | PixelFormat | None) -> Decoded:
+def _decoded(settings: Data, wanted: int | PixelFormat | None) -> Decoded:
     deep_colour = wanted.deep_colour if isinstance(wanted, PixelFormat) else True
-    signature = _kind(name).signature(name)
-    return decoded.load(name, signature, lambda: open_catalogue(name, True, deep_colour), wanted)
+    name = absolute(settings.source)
+    signature = _kind(name).signature(name), settings.exclude, settings.channels
+    return decoded.load(
+        name, signature, lambda: open_catalogue(name, True, settings, deep_colour), wanted
+    )
 
 
 def _split(settings: Data, whole: Catalogue | Decoded, version: int) -> list[np.ndarray]:
@@ -187,9 +208,9 @@ def _split(settings: Data, whole: Catalogue | Decoded, version: int) -> list[np.
     if version > 1 and split.is_ours_to_draw(settings, whole, version):
         # Files are told apart by their bytes, and arrays by their pixels at their own size.
         if _kind(name) in (digits, arrays) and whole.has_images:
-            listing = _decoded(name, None)
+            listing = _decoded(settings, None)
         elif isinstance(whole, Decoded):
-            listing = open_catalogue(name, labelled=True)
+            listing = open_catalogue(name, True, settings)
     keys = listing.file_hashes if isinstance(listing, Catalogue) else listing.pixel_hashes
     return [_names(listing)[rows] for rows in split.parts(settings, listing, keys, version)]
 
@@ -205,7 +226,7 @@ def _kind(name: str) -> ModuleType:
     path = Path(name)
     if name and path.is_dir():
         return SOURCES["folder"]
-    if path.is_file() and path.suffix.lower() in (".npz", ".npy"):
+    if path.is_file() and path.suffix.lower() in arrays.SUFFIXES:
         return SOURCES["arrays"]
     problem = "is of another kind" if path.is_file() else "does not exist"
     raise UserError(

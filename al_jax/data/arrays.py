@@ -14,6 +14,7 @@ from al_jax.models import patches
 from al_jax.utils.cache import cache_folder
 from al_jax.utils.files import stamp
 
+SUFFIXES = (".npz", ".npy")
 # The graph learner works with matrices of this many rows and columns.
 LONGEST_EMBEDDING = 8192
 # The first of these that a file has is its test part.

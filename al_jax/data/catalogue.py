@@ -13,6 +13,7 @@ import numpy as np
 
 from al_jax import parallel
 from al_jax.data import image_files, pixels
+from al_jax.data.image_files import Decoding
 from al_jax.data.source import Raw, Source
 from al_jax.errors import UserError
 from al_jax.utils.cache import DAMAGE, cache_folder
@@ -21,8 +22,10 @@ from al_jax.utils.progress import progress_bar
 
 log = logging.getLogger(__name__)
 # Raise this when reading or decoding changes, so that older caches are not used.
-VERSION = 2
+VERSION = 3
 CHUNK = 64
+# The description of an item that has no pixels.
+EMBEDDED = (0, False, np.inf, -np.inf, False)
 
 
 class FileChanged(ValueError):
@@ -39,6 +42,7 @@ class Catalogue:
     file_hashes: np.ndarray  # 32 hex digits.
     descriptions: np.ndarray  # Of the dtype `pixels.DESCRIPTION`.
     skipped: list[str]  # Each item that was left out, with the reason.
+    decoding: Decoding
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,6 +67,10 @@ class Catalogue:
     def has_images(self) -> bool:
         return not self.source.is_embedded
 
+    def common_format(self, side: int | None) -> pixels.PixelFormat:
+        """What suits its training images."""
+        return pixels.common_format(self.descriptions[~self.is_test], side, self.decoding.channels)
+
     def rows_by_id(self) -> dict[str, int]:
         return {id: row for row, id in enumerate(self.ids.astype(str).tolist())}
 
@@ -84,7 +92,7 @@ class Catalogue:
 
     def take(self, index: np.ndarray) -> "Catalogue":
         parts = self.rows[index], self.file_hashes[index], self.descriptions[index]
-        return Catalogue(self.name, self.source, *parts, self.skipped)
+        return Catalogue(self.name, self.source, *parts, self.skipped, self.decoding)
 
     def without(self, problems: dict[int, str]) -> "Catalogue":
         """Moves the rows in `problems` to the skipped. Some training item must remain."""
@@ -97,10 +105,10 @@ class Catalogue:
         return dataclasses.replace(kept, skipped=skipped)
 
 
-def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
+def of(name: str, source: Source, decoding: Decoding) -> Catalogue:
     """Files are read again only if their size or times have changed."""
     count = len(source.ids)
-    entries: list[Any] = [["", 0, 0, 0, 0]] * count
+    entries: list[Any] = [["", *EMBEDDED]] * count
 
     def inspect(row: int) -> None:
         raw = source.read(row)
@@ -109,15 +117,13 @@ def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
             if not np.isfinite(raw).all():
                 raise ValueError("it has NaN or infinite values")
         # Describing first refuses a file that is past the limits before it is read in full.
-        about = (0, 0, np.inf, -np.inf) if source.is_embedded else pixels.describe(raw, deep_colour)
+        about = EMBEDDED if source.is_embedded else pixels.describe(raw, decoding)
         entries[row] = [file_hash_of(raw), *about]
 
     if source.folder is None:
         problems = for_each("Reading", count, inspect, threads=1)
     else:
-        index = (
-            cache_folder("files") / f"{content_key(VERSION, str(source.folder), deep_colour)}.json"
-        )
+        index = cache_folder("files") / f"{content_key(VERSION, str(source.folder), decoding)}.json"
         known = _read_index(index)
         stamps = [stamp(f"{source.folder}/{path}") for path in source.ids.tolist()]
         entries = [known.get(key, blank) for key, blank in zip(stamps, entries, strict=True)]
@@ -129,15 +135,21 @@ def of(name: str, source: Source, deep_colour: bool = True) -> Catalogue:
             write_atomically(index, json.dumps(fresh).encode())
     file_hashes = np.array([entry[0] for entry in entries], "U32")
     descriptions = np.array([tuple(entry[1:]) for entry in entries], pixels.DESCRIPTION)
-    return Catalogue(name, source, np.arange(count), file_hashes, descriptions, []).without(
-        problems
-    )
+    if reduced := descriptions["is_reduced"].sum():
+        log.info(
+            "%d TIFF(s) hold a stack or more than three channels. Depth is shown by its maximum, "
+            "other stacks by their middle plane, and channels are averaged into three unless "
+            "--config.data.channels names some.",
+            reduced,
+        )
+    items = Catalogue(name, source, np.arange(count), file_hashes, descriptions, [], decoding)
+    return items.without(problems)
 
 
 def _read_index(path: Path) -> dict[str, list]:
     try:
         entries = json.loads(path.read_bytes())
-        return entries if all(len(entry) == 5 for entry in entries.values()) else {}
+        return entries if all(len(entry) == 1 + len(EMBEDDED) for entry in entries.values()) else {}
     except (*DAMAGE, AttributeError):
         return {}
 

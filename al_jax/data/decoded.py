@@ -20,7 +20,7 @@ from al_jax.utils.cache import DAMAGE, cache_folder
 from al_jax.utils.files import content_key
 
 # Raise this when the files below change, or what a source lists, so that older ones are not used.
-LAYOUT = 2
+LAYOUT = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _open(folder: Path) -> Decoded:
     with np.load(folder / "rows.npz") as stored:
         columns = dict(stored)
     images = Images(np.load(folder / "images.npy", "r"), columns.pop("rows"))
-    return Decoded(images, PixelFormat(*about.pop("format")), **columns, **about)
+    return Decoded(images, PixelFormat.from_json(about.pop("format")), **columns, **about)
 
 
 def require_images(items: Catalogue) -> None:
@@ -92,8 +92,7 @@ def require_images(items: Catalogue) -> None:
 
 def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path) -> None:
     require_images(items)
-    known = items.descriptions[~items.is_test]
-    target = wanted if isinstance(wanted, PixelFormat) else pixels.common_format(known, wanted)
+    target = wanted if isinstance(wanted, PixelFormat) else items.common_format(wanted)
     shape = (len(items), target.side, target.side, target.channels)
     # Writing to a memory map on a full disk kills the process without a word.
     if (needed := np.prod(shape)) > shutil.disk_usage(folder).free:
@@ -131,7 +130,7 @@ def _decode_all(items: Catalogue, wanted: int | PixelFormat | None, folder: Path
         pixel_hashes=pixel_hashes[rows],
     )
     about = {
-        "format": target,
+        "format": target._asdict(),
         "skipped": items.skipped,
         "unused": items.source.unused,
         "tests_on_validation": items.tests_on_validation,

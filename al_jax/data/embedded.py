@@ -69,7 +69,8 @@ def _embed(
     items: Catalogue, target: PixelFormat, encoder: Encoder
 ) -> tuple[Catalogue, np.ndarray, np.ndarray]:
     # The intensity scale matters only to the images that it applies to.
-    scales = np.where(pixels.has_depth(items.descriptions), content_key(target), "")
+    is_affected = pixels.has_depth(items.descriptions) | bool(target.tiff_channels)
+    scales = np.where(is_affected, content_key(target), "")
     keys = np.char.add(items.file_hashes, scales).tolist()
     path = cache_folder("embeddings") / f"{content_key(catalogue.VERSION, encoder.key)}.sqlite"
 

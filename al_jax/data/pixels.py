@@ -1,12 +1,12 @@
 """Brings images of any size, mode and depth to one dataset-wide uint8 format."""
 
 import logging
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from al_jax.data.image_files import LARGE_PIXELS, opened
+from al_jax.data.image_files import LARGE_PIXELS, Decoding, loaded, opened
 from al_jax.data.source import Raw
 
 log = logging.getLogger(__name__)
@@ -18,7 +18,9 @@ OUTLIERS = 1e-4
 USUAL_WHITES = (1, 255, 1023, 4095, 16383, 65535)
 STRIP_PIXELS = 2**22
 # What `describe` gives. An 8-bit image has the empty range from infinity to minus infinity.
-DESCRIPTION = np.dtype([("side", float), ("has_colour", bool), ("low", float), ("high", float)])
+DESCRIPTION = np.dtype(
+    [("side", float), ("has_colour", bool), ("low", float), ("high", float), ("is_reduced", bool)]
+)
 
 
 class PixelFormat(NamedTuple):
@@ -31,25 +33,36 @@ class PixelFormat(NamedTuple):
     white: float
     # False in work directories of format 1, whose colour files kept their upper 8 bits.
     deep_colour: bool = True
+    tiff_channels: tuple[int, ...] = ()
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "PixelFormat":
+        as_stored = cls(**stored)
+        return as_stored._replace(tiff_channels=tuple(as_stored.tiff_channels))
+
+    @property
+    def decoding(self) -> Decoding:
+        return Decoding(self.deep_colour, self.tiff_channels)
 
 
-def describe(raw: Raw, deep_colour: bool = True) -> tuple[float, ...]:
-    """An image's longer side, whether it has colour channels, and its range if not 8-bit."""
-    with opened(raw, deep_colour) as image:
+def describe(raw: Raw, decoding: Decoding) -> tuple[float, ...]:
+    """An image's longer side, whether it has colour, its range if not 8-bit, and `is_reduced`."""
+    with opened(raw, decoding) as (image, is_reduced):
         if isinstance(image, Image.Image) and not _is_deep(image):
-            return max(image.size), image.mode not in ("1", "L", "LA"), np.inf, -np.inf
+            return max(image.size), image.mode not in ("1", "L", "LA"), np.inf, -np.inf, is_reduced
         values = _without_alpha(np.atleast_3d(np.asarray(image)))
     if not values.size:
         raise ValueError("it has no pixels")
     shape = max(values.shape[:2]), values.shape[2] > 1
     if values.dtype == np.uint8:
-        return *shape, np.inf, -np.inf
+        return *shape, np.inf, -np.inf, is_reduced
     if not np.isfinite(values).all():
         raise ValueError("it has NaN or infinite pixels")
     ends = [(ignored := int(OUTLIERS * values.size)), values.size - 1 - ignored]
     low, high = np.partition(values, ends, axis=None)[ends]
     # In an image that is flat but for a few pixels, those pixels are the signal.
-    return *shape, *map(float, (low, high) if low < high else (values.min(), values.max()))
+    low, high = (low, high) if low < high else (values.min(), values.max())
+    return *shape, float(low), float(high), is_reduced
 
 
 def has_depth(descriptions: np.ndarray) -> np.ndarray:
@@ -57,7 +70,9 @@ def has_depth(descriptions: np.ndarray) -> np.ndarray:
     return np.isfinite(descriptions["low"])
 
 
-def common_format(descriptions: np.ndarray, side: int | None) -> PixelFormat:
+def common_format(
+    descriptions: np.ndarray, side: int | None, tiff_channels: tuple[int, ...] = ()
+) -> PixelFormat:
     """The format for a dataset, from a row of `describe` for each of its training images."""
     lows, highs = descriptions["low"], descriptions["high"]
     side = side or min(int(np.median(descriptions["side"])), LARGEST_DEFAULT_SIDE)
@@ -72,7 +87,7 @@ def common_format(descriptions: np.ndarray, side: int | None) -> PixelFormat:
             *(flattened, black, white),
         )
     channels = 3 if descriptions["has_colour"].any() else 1
-    return PixelFormat(side, channels, float(black), float(white))
+    return PixelFormat(side, channels, float(black), float(white), tiff_channels=tiff_channels)
 
 
 def decode(raw: Raw, target: PixelFormat) -> np.ndarray:
@@ -86,10 +101,9 @@ def decode(raw: Raw, target: PixelFormat) -> np.ndarray:
 
 def picture(raw: Raw, target: PixelFormat, enough: int) -> Image.Image:
     """The image upright, opaque and in 8 bits. It may have shrunk to `enough` pixels a side."""
-    with opened(raw, target.deep_colour) as image:
+    with opened(raw, target.decoding) as (image, _):
         if isinstance(image, Image.Image):
-            # JPEGs decode much faster at a fraction of their size.
-            image.draft(None, (enough, enough))
+            image = loaded(image, raw, enough)
             ImageOps.exif_transpose(image, in_place=True)
         if isinstance(image, np.ndarray) or _is_deep(image):
             pixels = np.atleast_3d(_eight_bit(np.asarray(image), target))

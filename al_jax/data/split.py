@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from al_jax.config import Data
-from al_jax.data.folder import means_no_label
+from al_jax.data.layout import means_no_label
 from al_jax.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,12 @@ class Request:
     config: str | os.PathLike | Config | None = None  # A Config, a bundled one's name or a file.
     data: str | os.PathLike | None = None
     settings: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # By dotted name.
+    exclude: Sequence[str] = ()  # Globs to add to `data.exclude`.
+
+
+def globs(exclude: str | Sequence[str]) -> Sequence[str]:
+    """One glob by itself is not a sequence of its letters."""
+    return [exclude] if isinstance(exclude, str) else exclude
 
 
 def resolved_config(request: Request, stored: Config | None = None) -> Config:
@@ -52,7 +58,12 @@ def stated_config(request: Request, stored: Config | None) -> Config:
         config = config_loader.load("digits" if source in (None, "digits") else "pretrained")
     if stored:
         config.data.source = stored.data.source
+        config.data.exclude = config.data.exclude or stored.data.exclude
+        config.data.channels = config.data.channels or stored.data.channels
     update(config, request.settings)
+    # A blank glob forgets those before it.
+    for glob in request.exclude:
+        config.data.exclude = tuple(dict.fromkeys([*config.data.exclude, glob])) if glob else ()
     if source is not None:
         config.data.source = source
     validate(config)
@@ -62,6 +73,7 @@ def stated_config(request: Request, stored: Config | None) -> Config:
         log.warning("Not used by method=%s: %s.", config.method, ", ".join(named))
 
     config.data.source = data.absolute(config.data.source)
+    data.check_exclusions(config.data.source, [glob for glob in request.exclude if glob])
     for section in (config, config.pretrain, config.text):
         if section.weights and Path(section.weights).expanduser().exists():
             section.weights = data.absolute(section.weights)

@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 # Settings that format 1 lacked, with the values in effect then. While a recipe has these values,
 # it keeps the name that it had.
 LATER_SETTINGS = {
+    "data.exclude": (),
+    "data.channels": (),
     "graph.neighbours": 10,
     "graph.size": 20_000,
     "graph.views": False,
@@ -51,7 +53,9 @@ class Manifest:
     def from_json(cls, stored: dict[str, Any]) -> "Manifest":
         fields = {name: value for name, value in stored.items() if name != "format"}
         fields["config"] = update(Config(), LATER_SETTINGS | stored["config"])
-        fields["pixel_format"] = PixelFormat(**{"deep_colour": False} | stored["pixel_format"])
+        fields["pixel_format"] = PixelFormat.from_json(
+            {"deep_colour": False} | stored["pixel_format"]
+        )
         manifest = cls(**fields)
         validate(manifest.config)
         kinds = {"data_fingerprint": str, "classes": list, "planned_steps": int, "contents": dict}
@@ -65,7 +69,7 @@ class Manifest:
     def summary(self) -> dict[str, Any]:
         """Runs with one recipe differ only in their seed."""
         recipe = flatten(self.config) | self.contents
-        recipe |= {"seed": None, "data.source": self.data_fingerprint}
+        recipe |= {"seed": None, "data.source": self.data_fingerprint, "data.exclude": ()}
         for name, earlier in LATER_SETTINGS.items():
             if recipe[name] == earlier:
                 del recipe[name]
@@ -80,7 +84,8 @@ class Manifest:
     def settings_that_differ(self, config: Config) -> list[str]:
         """The data and weights may have moved, and budgets have been appended. All else stays."""
         before, now = flatten(self.config), flatten(self._with_unused_as_stored(config))
-        now["data.source"] = before["data.source"]
+        # Whether the images are the same is told by their fingerprint.
+        now |= {name: before[name] for name in ("data.source", "data.exclude")}
         if tuple(config.budgets[: len(self.config.budgets)]) == self.config.budgets:
             now["budgets"] = before["budgets"]
         if any(now[name] != before[name] for name in WEIGHTS):

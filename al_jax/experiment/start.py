@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from al_jax import data as sources
@@ -12,7 +12,7 @@ from al_jax.config import Config
 from al_jax.data import Dataset, split
 from al_jax.engine.contents import content_names
 from al_jax.engine.plan import plan
-from al_jax.engine.recipe import Request, resolved_config
+from al_jax.engine.recipe import Request, globs, resolved_config
 from al_jax.engine.training import Saving
 from al_jax.engine.workdir import Workdir, write_manifest
 from al_jax.errors import UserError
@@ -31,6 +31,7 @@ def run(
     data: str | os.PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
+    exclude: Sequence[str] = (),
     checkpoint_seconds: float = 300,
     handle_signals: bool = False,
 ) -> list[dict[str, Any]]:
@@ -44,6 +45,7 @@ def run(
       workdir: Where the run is kept. It may be a `gs://` path.
       data: A folder of class folders, an `.npz`, "digits" or "tfds:NAME". None means the config's.
       settings: Changes to the config by dotted name, such as `{"optimizer.learning_rate": 0.01}`.
+      exclude: Globs of files to leave out of a folder, such as `["*_mask.png"]`.
       checkpoint_seconds: The time between checkpoints.
       handle_signals: Save and raise `Interrupted` on SIGTERM or Ctrl-C. Only for the main thread.
 
@@ -59,7 +61,7 @@ def run(
     """
     folder, saving = Workdir(workdir), Saving(checkpoint_seconds, handle_signals)
     stored = shared_manifest(folder)
-    request = Request(config, data, settings or {})
+    request = Request(config, data, settings or {}, globs(exclude))
     recipe = resolved_config(request, stored.config if stored else None)
     if stored and (differences := stored.settings_that_differ(recipe)):
         raise UserError(

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.recfunctions import repack_fields
 
 from al_jax import data, parallel
+from al_jax.config import Data
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.images import EMBEDDING
 from al_jax.engine.recipe import Request, resolved_config
@@ -17,13 +18,15 @@ from al_jax.models.encoder import Encoder
 from al_jax.project import classes
 from al_jax.project.classes import SKIP, Spellings
 from al_jax.project.sheets import matching, reading, sheet_names
-from al_jax.project.sheets.sheet import Row, listed
+from al_jax.project.sheets.sheet import Hints, Row, listed
 from al_jax.utils.files import write_arrays
 
 log = logging.getLogger(__name__)
 
 
-def write_embeddings(request: Request, sheets: Sequence[str], out: Path) -> int:
+def write_embeddings(
+    request: Request, sheets: Sequence[str], out: Path, column: str | None = None
+) -> int:
     """With the labels of any `sheets`. Returns the number of images."""
     config = resolved_config(dataclasses.replace(request, config=request.config or "pretrained"))
     source = config.data.source
@@ -33,10 +36,10 @@ def write_embeddings(request: Request, sheets: Sequence[str], out: Path) -> int:
     # Arrays and TFDS sets carry their own labels, and a folder's are read as any other tree's.
     own_labels = [data.absolute(name) for name in sheets] == [source]
     own_labels &= not Path(source).is_dir()
-    items, encoder = data.open_catalogue(source, labelled=own_labels), Encoder(config)
+    items, encoder = data.open_catalogue(source, own_labels, config.data), Encoder(config)
     if items.source.is_embedded:
         raise UserError(f"{source} holds embeddings already.")
-    given = {} if own_labels else _labels(sheets, items)
+    given = {} if own_labels else _labels(sheets, items, column, config.data)
     embedded = data.prepare(items, data.format_for(items, config.data, encoder), encoder)
 
     images = embedded.images
@@ -58,7 +61,9 @@ def write_embeddings(request: Request, sheets: Sequence[str], out: Path) -> int:
     return len(embedded.ids)
 
 
-def _labels(sheets: Sequence[str], items: Catalogue) -> dict[str, str]:
+def _labels(
+    sheets: Sequence[str], items: Catalogue, column: str | None, settings: Data
+) -> dict[str, str]:
     """By id. Where sheets differ, the later one stands."""
     names, spelt = matching.Names(items), Spellings()
 
@@ -67,12 +72,14 @@ def _labels(sheets: Sequence[str], items: Catalogue) -> dict[str, str]:
         if row.source == "model" or (is_prediction and row.source != "given"):
             raise UserError(f"{name} holds predictions, and guesses do not become labels.")
         return row._replace(
-            id=names.of_file(row.id, row.file_hash) if row.file_hash else names.find(row.id)
+            id=names.of_file(row.id, row.file_hash)
+            if row.file_hash
+            else names.find(row.id, sheet.path)
         )
 
     given: dict[str, str] = {}
     for name in sheets:
-        sheet = reading.read_answers(name)
+        sheet = reading.read_answers(name, Hints(names, column, settings))
         rows = matching.one_row_per_image(
             sheet, matching.for_each_answer(sheet, identified), lambda r: r.id
         )

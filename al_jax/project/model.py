@@ -132,10 +132,19 @@ class Model:
             strategy = config.initial
             evidence = {}
             if self.workspace.initial_needs:
-                evidence["embeddings"] = self._before_labels.embeddings
+                evidence["embeddings"] = self._first_embeddings()
         if pool_labels.audit:
             evidence = {name: values[rows] for name, values in evidence.items()}
         return pick(config, strategy, budget, rows, evidence, pool_labels.numbered(), excluded)
+
+    def _first_embeddings(self) -> np.ndarray:
+        """Before there are two classes, labels of one can still show which views to look in."""
+        untrained = self._before_labels
+        if not (self.classes and untrained.learner.takes_views):
+            return untrained.embeddings
+        learner = untrained.learner.for_classes(1)
+        training.train(self.workspace, learner, self.pool_labels)
+        return learner.score(learner.pool, {"embeddings"})["embeddings"]
 
     def audit_queries(self, budget: int) -> list[int]:
         return list(self.pool.next_in_audit(self.pool_labels))[:budget]

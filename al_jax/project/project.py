@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from al_jax.classifier import Classifier, Scores, export_folder
 from al_jax.config import Config
 from al_jax.data.catalogue import Catalogue
 from al_jax.engine import evaluation
-from al_jax.engine.recipe import Request
+from al_jax.engine.recipe import Request, globs
 from al_jax.engine.training import Saving
 from al_jax.engine.workdir import Workdir
 from al_jax.errors import UserError
@@ -25,7 +25,7 @@ from al_jax.project.sheets import intake, origins, outgoing, reading, writing
 from al_jax.project.sheets.intake import LabelChanges
 from al_jax.project.sheets.matching import Names
 from al_jax.project.sheets.outgoing import PredictionRow
-from al_jax.project.sheets.sheet import Sheet
+from al_jax.project.sheets.sheet import Hints, Sheet
 from al_jax.project.state import PAGE, RENAME, UNDO, Answer
 from al_jax.project.store import Record
 from al_jax.project.workspace import Workspace
@@ -67,6 +67,8 @@ class Project:
       data: A folder of images, or an `.npz` or `.npy` file. It is remembered, as are the next two.
       config: A `Config`, a bundled one's name or a file. The default is "pretrained".
       settings: Changes to the config by dotted name, such as `{"graph.neighbours": 20}`.
+      exclude: Globs of files or folders to leave out, such as `["*_mask.png"]`. They add to the
+        remembered ones, and "" forgets those.
       classes: Their names, ahead of any label. Where they tell the images apart, they give
         predictions at once, and add to what labels teach. They are remembered.
       embeddings: An `.npz` with `ids` and `embeddings` from your own encoder, as one more view of
@@ -93,13 +95,14 @@ class Project:
         config: PathLike | Config | None = None,
         settings: Mapping[str, Any] | None = None,
         *,
+        exclude: Sequence[str] = (),
         classes: Iterable[str] | None = None,
         embeddings: PathLike | None = None,
         checkpoint_seconds: float = 300,
         handle_signals: bool = False,
     ) -> None:
         request, saving = (
-            Request(config, data, settings or {}),
+            Request(config, data, settings or {}, globs(exclude)),
             Saving(checkpoint_seconds, handle_signals),
         )
         own = None if embeddings is None else os.fspath(embeddings)
@@ -128,17 +131,20 @@ class Project:
         counts = len(given.train), len(given.skipped), given.audited, given.awaiting_audit
         return Summary(len(pool), *counts, given.classes)
 
-    def add_labels(self, *labels: Mapping[Any, Any] | PathLike) -> LabelChanges:
+    def add_labels(
+        self, *labels: Mapping[Any, Any] | PathLike, column: str | None = None
+    ) -> LabelChanges:
         """Stores answers. Each argument is taken whole or not at all, in the order given.
 
         Args:
           labels: A class name for each id, or the path of a sheet, a Label Studio export or a
             folder of class folders. "?" skips an image, and None or "" is no answer.
+          column: The column or Label Studio control that has the class, if that is not clear.
 
         Returns:
           What changed: the `added` and `corrected` labels by id, and the `new_classes`.
         """
-        sheets, total = self.check_labels(*labels), LabelChanges({}, {}, [])
+        sheets, total = self.check_labels(*labels, column=column), LabelChanges({}, {}, [])
         workspace, _ = self.workspace, self.workspace.pool  # Pixels tell which files are one image.
         for sheet in sheets:
             if sheet.files:
@@ -147,10 +153,16 @@ class Project:
         self._report_changed_files()
         return total
 
-    def check_labels(self, *labels: Mapping[Any, Any] | PathLike) -> list[Sheet]:
+    def check_labels(
+        self, *labels: Mapping[Any, Any] | PathLike, column: str | None = None
+    ) -> list[Sheet]:
         """Reads what `add_labels` takes and refuses unknown ids, with no wait for any embedding."""
+        names = Names(self.workspace.items, self._store.files, self._store.labels().image)
+        hints = Hints(names, column, self.workspace.config.data)
         sheets = [
-            reading.from_mapping(each) if isinstance(each, Mapping) else reading.read_answers(each)
+            reading.from_mapping(each)
+            if isinstance(each, Mapping)
+            else reading.read_answers(each, hints)
             for each in labels
         ]
         for sheet in sheets:
@@ -239,7 +251,7 @@ class Project:
           audit: Draw them at random. Their labels will measure accuracy, and never teach.
           like: Take those most like this: an id, the path of any image file, or some words.
           more: Take those likeliest to be of this class.
-          out: Also write them to a `.csv` sheet, or as Label Studio tasks to a `.json` file.
+          out: Also write them to a `.csv` or `.xlsx` sheet, or for Label Studio to a `.json` file.
 
         Returns:
           Their ids, the most useful first.
@@ -248,7 +260,7 @@ class Project:
             raise UserError("Give only one of audit, like and more.")
         if isinstance(budget, bool) or not hasattr(budget, "__index__") or budget < 1:
             raise UserError(f"The budget must be a whole number from 1 up, not {budget!r}.")
-        path = self._free_path(out, ".csv", ".json")
+        path = self._free_path(out, ".csv", ".xlsx", ".json")
         model = self.model()
         if audit:
             rows = model.audit_queries(budget)
@@ -290,7 +302,11 @@ class Project:
           project's images that are at least as unusual: near 0, the image is unlike any of them.
         """
         path = self._free_path(out, ".csv")
-        items = None if inputs is None else sources.open_unlabelled_inputs(os.fspath(inputs))
+        items = (
+            None
+            if inputs is None
+            else sources.open_unlabelled_inputs(os.fspath(inputs), self.workspace.config.data)
+        )
         own, model = self._own_embeddings(embeddings, items), self.model()
         if items is None:
             rows = model.pool.row_of_file
@@ -393,14 +409,14 @@ class Project:
         workspace, model = self.workspace, self.model()
         names, outside = Names(workspace.items), None
         try:
-            file_hash = names.file_hash(names.find(example))
+            file_hash = names.file_hash(names.find(example, loosely=False))
         except UserError:
             if not Path(example).expanduser().is_file():
                 if MEANT_AS_ID.search(example) or not workspace.can_search_words:
                     raise
                 log.info("Searching by words, since %r is no id and no file.", example)
                 return model.like_words(example, budget)
-            outside = sources.open_inputs(example)
+            outside = sources.open_inputs(example, settings=workspace.config.data)
             file_hash = outside.file_hashes[0]
         if (row := model.pool.row_of_image.get(model.labels.image(file_hash))) is not None:
             return model.like_row(row, budget)

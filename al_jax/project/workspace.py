@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from al_jax import data
-from al_jax.config import Config, fill, flatten, update
+from al_jax.config import Config, Data, fill, flatten, update
 from al_jax.data import decoded, embedded, pixels
 from al_jax.data.catalogue import Catalogue
 from al_jax.data.pixels import PixelFormat
@@ -49,7 +49,7 @@ class ProjectManifest:
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> "ProjectManifest":
         config = update(Config(), stored["config"])
-        pixel_format = PixelFormat(**stored["pixel_format"])
+        pixel_format = PixelFormat.from_json(stored["pixel_format"])
         return cls(config, pixel_format, stored["relative_source"], stored.get("embeddings", ""))
 
 
@@ -76,7 +76,7 @@ class Workspace:
         self.encoder = learner_type(config).encoder(self.config)
         if self.encoder and not (earlier and earlier.data.source == source):
             data.refuse_two_kinds(source)
-        self.items = _training_images(source)
+        self.items = _training_images(stated.data)
         _check_experiment_settings(stated, earlier or Config(), len(self.items))
         self.pixel_format = self._pixel_format(stored)
         if not self.encoder:
@@ -224,8 +224,8 @@ def _check_experiment_settings(stated: Config, earlier: Config, images: int) -> 
         log.warning("Not used outside an experiment: %s.", ", ".join(unused))
 
 
-def _training_images(source: str) -> Catalogue:
-    items = data.open_catalogue(source)
+def _training_images(settings: Data) -> Catalogue:
+    items = data.open_catalogue(settings.source, settings=settings)
     if items.is_test.any():
         log.info("Leaving out the %d image(s) in its test part.", items.is_test.sum())
     return data.with_unicode_names(items.take(~items.is_test))

@@ -78,8 +78,8 @@ class Pictures:
     @functools.cached_property
     def _originals(self) -> tuple[Catalogue, dict[str, int]]:
         """A frozen network's pool holds only embeddings."""
-        items = data.open_catalogue(self._source, labelled=True)
         settings = self._manifest.config.data
+        items = data.open_catalogue(self._source, True, settings)
         ids = data.distinct_ids(settings, items.ids, items.is_test).astype(str)
         rows = np.flatnonzero(settings.resplit | ~items.is_test)
         return items, dict(zip(ids[rows].tolist(), rows.tolist(), strict=True))

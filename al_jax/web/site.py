@@ -17,7 +17,11 @@ from al_jax.web.session import Session
 
 
 def open_site(
-    project: Project, open_in_worker: Callable[[], Project], sheets: Sequence[str], port: int
+    project: Project,
+    open_in_worker: Callable[[], Project],
+    sheets: Sequence[str],
+    column: str | None,
+    port: int,
 ) -> tuple[BaseWSGIServer, str]:
     """A server that is yet to be run, and the page's address.
 
@@ -25,7 +29,7 @@ def open_site(
     """
     if not project.workspace.items.has_images:
         raise UserError("The page shows images, and this data holds embeddings. Use `select`.")
-    project.check_labels(*sheets)
+    project.check_labels(*sheets, column=column)
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     session, token = Session(project, ours.send), secrets.token_hex(16)
@@ -33,7 +37,7 @@ def open_site(
     server = make_server("127.0.0.1", port, create_app(session, token), threaded=True)
 
     process = context.Process(
-        target=worker.work, args=(theirs, open_in_worker, sheets), daemon=True
+        target=worker.work, args=(theirs, open_in_worker, sheets, column), daemon=True
     )
     process.start()
     theirs.close()

@@ -30,7 +30,9 @@ Send = Callable[[Message], None]
 _one_search = threading.Lock()
 
 
-def work(pipe: Connection, open_project: Callable[[], Project], sheets: Sequence[str]) -> None:
+def work(
+    pipe: Connection, open_project: Callable[[], Project], sheets: Sequence[str], column: str | None
+) -> None:
     """Takes in the `sheets`, and then learns until the server's process ends."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     sending = threading.Lock()
@@ -43,7 +45,7 @@ def work(pipe: Connection, open_project: Callable[[], Project], sheets: Sequence
         project = open_project()
         logging.getLogger("al_jax").addHandler(_Notices(send))
         progress.listeners.append(lambda *state: send(messages.Progress(*state)))
-        project.add_labels(*sheets)
+        project.add_labels(*sheets, column=column)
         learn(project, send, _questions(pipe), threading.Event())
     except (UserError, OSError) as error:
         print(f"al_jax: {error}", file=sys.stderr)

@@ -5,7 +5,7 @@ from scipy import linalg, special
 
 from al_jax.data.images import EMBEDDING, OWN, TEXT
 from al_jax.learners.graph import head
-from al_jax.learners.graph.views import PoolViews
+from al_jax.learners.graph.views import RARE, PoolViews
 from al_jax.utils.vectors import unit_rows
 
 # From this mean cosine between embeddings, the network takes all the images for one kind of thing,
@@ -14,6 +14,8 @@ ALIKE, STEEPNESS, LEAST_ODDS = 0.5, 16, 1e-4
 # A regression on one-hot labels overstates its evidence.
 EVIDENCE_WEIGHT = 0.5
 MOST_LABELS = 512
+# If images that differ as wholes all have one label, the other classes are likely to be flaws.
+FLAW_ODDS = 100
 # A view with less weight than this is left out, and costs no time.
 SMALLEST_WEIGHT = 0.05
 # SigLIP's part of the embedding's weight. Together the two are better than the better one.
@@ -33,6 +35,8 @@ def weigh(views: PoolViews, rows: np.ndarray, labels: np.ndarray) -> dict[str, f
         kernels = [head.teacher_kernel(views[name], rows[kept])(rows[kept]) for name in names]
         if len(np.unique(labels)) > 1:
             log_odds += [EVIDENCE_WEIGHT * log_evidence(each, labels[kept]) for each in kernels]
+        elif len(labels) > 1:
+            log_odds += np.log(FLAW_ODDS) * np.isin(names, ("odd", RARE))
     posterior = special.softmax(log_odds)
     posterior[posterior < SMALLEST_WEIGHT] = 0
     weights = dict(zip(names, (posterior / posterior.sum()).tolist(), strict=True))

@@ -2,14 +2,16 @@
 
 import functools
 import logging
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
 from al_jax.project import classes
+from al_jax.project.sheets import id_forms
+from al_jax.project.sheets.id_forms import plain
 from al_jax.project.sheets.sheet import Row, Sheet, listed, refusal
 
 log = logging.getLogger(__name__)
@@ -39,22 +41,70 @@ class Names:
     def file_hash(self, id: str) -> str:
         return self._present.get(id) or self._file_hashes[id]
 
-    def find(self, typed: str) -> str:
-        """The id that was meant, whatever the slashes, or from a longer path or a bare name."""
+    def find(self, typed: str, sheet: str = "", loosely: bool = True) -> str:
+        """The id that was meant by a path that is longer or shorter, or by a tool's name for it.
+
+        An id in a `sheet` that lies among the images may be from that sheet's own folder.
+        """
         if typed in self._present or typed in self._file_hashes:
             return typed
-        path, folder = _plain(typed), self._items.source.folder
-        below = f"/{path}".split(f"/{_plain(folder.name)}/") if folder else [path]
-        tails = [f"/{_plain(folder.name)}/".join(below[n:]) for n in range(1, len(below)) if folder]
-        found = next(filter(None, map(self._by_path.get, [path, *tails])), None)
-        found = found or self._by_name.get(path, [])
+        found = self._beside(typed, sheet) or self._by_path_or_tail(typed)
+        if not found and loosely:
+            found = self._loosely(typed)
         found = [id for id in found if id in self._present] or found
         if len({self._image(self.file_hash(id)) for id in found}) > 1:
             raise NotFound(f"{typed!r} could be {found[0]} or {found[1]}. Give the whole id.")
-        if not found:
-            unreadable = any(line.startswith(f"{typed}: ") for line in self._items.skipped)
-            raise NotFound(f"{typed!r} is {'unreadable' if unreadable else 'an unknown id'}.")
-        return found[0]
+        if found:
+            return found[0]
+        if any(line.startswith(f"{typed}: ") for line in self._items.skipped):
+            raise NotFound(f"{typed!r} is unreadable.")
+        raise NotFound(f"{typed!r} is an unknown id.{self._mangling(typed)}")
+
+    def likeness(self, text: str) -> int:
+        """2 if the text names an image by its file, 1 if by a bare word or number, and else 0."""
+        if text in self._present:
+            return 1 if text.isdigit() else 2
+        is_mangled = not id_forms.REFORMATTED.fullmatch(text) and self._mangling(text)
+        if is_mangled or self._by_path_or_tail(text) or self._loosely(text):
+            return 2 if id_forms.has_suffix(text) else 1
+        return 0
+
+    def _beside(self, typed: str, sheet: str) -> list[str]:
+        folder, parent = self._items.source.folder, Path(sheet).parent
+        if not (sheet and folder and parent.is_relative_to(folder)):
+            return []
+        return self._by_path.get(plain(f"{parent.relative_to(folder).as_posix()}/{typed}"), [])
+
+    def _by_path_or_tail(self, typed: str) -> list[str]:
+        path = plain(typed)
+        return id_forms.sharing_a_tail(path, self._by_name.get(path.rpartition("/")[2], []), plain)
+
+    def _loosely(self, typed: str) -> list[str]:
+        for path in id_forms.originals(typed):
+            key = id_forms.loose if id_forms.has_suffix(path) else id_forms.loose_stem
+            index = self._by_loose_name if key is id_forms.loose else self._by_loose_stem
+            wanted = id_forms.loose(path)
+            if found := id_forms.sharing_a_tail(
+                wanted, index.get(wanted.rpartition("/")[2], []), key
+            ):
+                return found
+        return []
+
+    def _mangling(self, typed: str) -> str:
+        """What a spreadsheet seems to have done to an id, and the cure."""
+        name = plain(typed).rpartition("/")[2]
+        is_garbled = not name.isascii() or "?" in name
+        if is_garbled and (original := self._by_garbled_name.get(id_forms.garbled(name))):
+            return (
+                f" It looks like {original[0]}, opened or saved in the wrong encoding. "
+                'Import the sheet as UTF-8 and save it as "CSV UTF-8", or use .xlsx.'
+            )
+        cure = "Format the id column as text before the ids go in, or use .xlsx."
+        if (number := id_forms.as_number(typed)) and (original := self._by_number.get(number)):
+            return f" It looks like {original[0]}, which a spreadsheet took for a number. {cure}"
+        if id_forms.REFORMATTED.fullmatch(typed):
+            return f" A spreadsheet may have taken it for a number or a date. {cure}"
+        return ""
 
     def of_file(self, path: str, file_hash: str) -> str:
         """The id of the image that a file is a copy of."""
@@ -76,11 +126,27 @@ class Names:
 
     @functools.cached_property
     def _by_path(self) -> dict[str, list[str]]:
-        return self._grouped(_plain)
+        return self._grouped(plain)
 
     @functools.cached_property
     def _by_name(self) -> dict[str, list[str]]:
-        return self._grouped(lambda id: _plain(id).rpartition("/")[2])
+        return self._grouped(_name)
+
+    @functools.cached_property
+    def _by_loose_name(self) -> dict[str, list[str]]:
+        return self._grouped(lambda id: id_forms.loose(_name(id)))
+
+    @functools.cached_property
+    def _by_loose_stem(self) -> dict[str, list[str]]:
+        return self._grouped(lambda id: id_forms.loose_stem(_name(id)))
+
+    @functools.cached_property
+    def _by_garbled_name(self) -> dict[str, list[str]]:
+        return self._grouped(lambda id: "" if id.isascii() else id_forms.garbled(_name(id)))
+
+    @functools.cached_property
+    def _by_number(self) -> dict[str, list[str]]:
+        return self._grouped(lambda id: id_forms.as_number(id_forms.stem(_name(id))))
 
     @functools.cached_property
     def _by_image(self) -> dict[str, list[str]]:
@@ -121,6 +187,5 @@ def one_row_per_image(
     return [row for image, row in first.items() if image not in disputes]
 
 
-def _plain(path: str) -> str:
-    """macOS stores accents apart from their letters, and Windows turns the slashes."""
-    return unicodedata.normalize("NFC", path.strip().replace("\\", "/")).removeprefix("./")
+def _name(id: str) -> str:
+    return plain(id).rpartition("/")[2]

@@ -45,7 +45,11 @@ class _Tracer:
         if row.file_hash:
             return Statement(row._replace(id=self._names.of_file(row.id, row.file_hash)))
         record = self._record(row.sheet_name) if row.sheet_name else None
-        id = row.id if record and row.id in record.rows else self._names.find(row.id)
+        id = (
+            row.id
+            if record and row.id in record.rows
+            else self._names.find(row.id, self._sheet.path)
+        )
         row = row._replace(id=id)
         if not row.sheet_name:
             record = self._predictions_behind(row)

@@ -13,7 +13,7 @@ from al_jax.data import previews
 from al_jax.data.decoded import Decoded
 from al_jax.errors import UserError
 from al_jax.project.classes import SKIP
-from al_jax.project.sheets import csv_files, label_studio, sheet_names, writing
+from al_jax.project.sheets import csv_files, label_studio, sheet_names, workbooks, writing
 from al_jax.project.sheets.origins import Written
 from al_jax.project.state import Labels
 from al_jax.project.store import LabelStore, Record
@@ -62,6 +62,8 @@ def ask(kind: str, rows: list[int], out: Path | None, workspace: Workspace) -> N
         writing.write(
             out.with_suffix(".xml"), label_studio.config(workspace.store.labels().classes)
         )
+    elif out.suffix.lower() == ".xlsx":
+        write(kind, asked, _workbook(list(asked), workspace), out, workspace)
     else:
         write(kind, asked, blank_sheet, out, workspace)
 
@@ -135,6 +137,18 @@ def _source(row: Written) -> str:
 def _labels_csv(labels: dict[str, str]) -> Render:
     header = ("id", "label", sheet_names.COLUMN)
     return lambda name: csv_files.write(header, [(*pair, name) for pair in labels.items()])
+
+
+def _workbook(ids: list[str], workspace: Workspace) -> Render:
+    items, classes = workspace.items, workspace.store.labels().classes
+
+    def thumbnail(id: str) -> bytes | None:
+        if not items.has_images:
+            return None
+        raw = items.read(workspace.item_of_id[id])
+        return previews.encoded(raw, workspace.pixel_format, workbooks.THUMBNAIL_SIDE)[0]
+
+    return lambda name: workbooks.questions({id: thumbnail(id) for id in ids}, classes, name)
 
 
 def _label_studio_tasks(ids: list[str], workspace: Workspace) -> Render:

@@ -1,50 +1,84 @@
-"""Opens `--labels`: a sheet, a Label Studio export, or a folder of class folders."""
+"""Opens `--labels`: a sheet, a workbook, a Label Studio export, or a folder of class folders."""
 
+import functools
 import logging
 import numbers
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from al_jax import data
-from al_jax.data import catalogue, folder
+from al_jax.data import catalogue, layout
+from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
 from al_jax.project import classes
-from al_jax.project.sheets import csv_files, label_studio, sheet_names
-from al_jax.project.sheets.sheet import Row, Sheet, refusal
+from al_jax.project.sheets import (
+    columns,
+    csv_files,
+    label_studio_exports,
+    sheet_names,
+    tables,
+    workbooks,
+)
+from al_jax.project.sheets.matching import Names, for_each_answer, one_row_per_image
+from al_jax.project.sheets.sheet import Hints, Row, Sheet, refusal
 from al_jax.utils.files import local_path
 
 log = logging.getLogger(__name__)
+# A few words cannot tell one code page from another, so only the commonest is allowed.
+ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "cp1252")
+# What the letters of other code pages become in that one.
+GARBLED = re.compile(r"[^\0-\x7f]{3}|[‚ƒ„†‡ˆ‰Š‹ŽšžŸ˜¢¤¥¦¨¬¯¸¹]")
+SAVE_AS_UNICODE = 'save it as "CSV UTF-8" or .xlsx'
+OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
+SIDE_SHEETS = ("_classes.csv", "metadata.csv", "metadata.jsonl")
 
 
-def read(name: str | os.PathLike) -> Sheet:
+def read(name: str | os.PathLike, hints: Hints) -> Sheet:
     path = local_path(name)
     if path.is_dir():
-        return _tree(path)
+        return _tree(path, hints)
     if not path.exists():
         raise UserError(f"The labels {path} do not exist.")
-    saved = path.stat().st_mtime
-    try:
-        text = path.read_bytes().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise refusal(str(path), ['it is not UTF-8 text. Save it as "CSV UTF-8".']) from None
-    if path.suffix.lower() == ".json":
-        return label_studio.read_json(str(path), text)._replace(saved=saved)
-    table = csv_files.table(str(path), text)
-    if "annotation_id" in table.columns:
-        return label_studio.read_csv(str(path), table.records)._replace(saved=saved)
-    return csv_files.read(str(path), table)._replace(saved=saved)
+    saved, suffix = path.stat().st_mtime, path.suffix.lower()
+    if suffix in OTHER_WORKBOOKS:
+        raise refusal(str(path), [f"{suffix} files are not read. Save it as .xlsx or as CSV."])
+    if suffix in workbooks.SUFFIXES:
+        return _joined(path, workbooks.read(path, hints), hints)._replace(saved=saved)
+    text, encoding = _text(path)
+    if suffix == ".json":
+        sheet = label_studio_exports.read_json(str(path), text, hints)
+    elif suffix == ".jsonl":
+        sheet = _joined(path, [tables.of_json_lines(str(path), text, hints)], hints)
+    else:
+        sheet = _joined(path, [csv_files.table(str(path), text, hints)], hints)
+    accented = {row.label: row.place for row in sheet.rows if not row.label.isascii()}
+    if accented and not encoding.startswith("utf"):
+        if garbled := next(filter(GARBLED.search, accented), None):
+            problem = f"{accented[garbled]}: {garbled!r} is in an encoding that is not read"
+            raise refusal(str(path), [f"{problem}. Open the sheet, and {SAVE_AS_UNICODE}."])
+        remark = f"it is taken for Western European text, with {', '.join(list(accented)[:5])}"
+        sheet = sheet._replace(remarks=(*sheet.remarks, f"{remark}. If not, {SAVE_AS_UNICODE}"))
+    return sheet._replace(saved=saved)
 
 
-def read_answers(name: str | os.PathLike) -> Sheet:
-    """As `read`, but says so if the answers seem to be in the wrong place."""
-    sheet = read(name)
+def read_answers(name: str | os.PathLike, hints: Hints) -> Sheet:
+    """As `read`, but says what it passes over, and why a file has no answer."""
+    sheet = read(name, hints)
+    has_answers = any(row.label for row in sheet.rows)
     if rows := with_misplaced_answers(sheet):
         problem = f"{rows[0].place} has text in {rows[0].other_text}, which is not read as a label"
-        if not any(row.label for row in sheet.rows):
-            raise refusal(sheet.path, [f"it has no label, and {problem}."])
+        if not has_answers:
+            cure = "If it is the label, name it with --label_column."
+            raise refusal(sheet.path, [f"it has no label, and {problem}. {cure}"])
         log.warning("In %s, %s (%d such in all).", sheet.path, problem, len(rows))
+    for remark in sheet.remarks:
+        log.warning("%s: %s.", sheet.path, remark)
+    if not (has_answers or sheet.remarks):
+        reason = "every label is blank" if sheet.rows else "it has no rows"
+        log.warning("%s has no answer: %s. Was it saved?", sheet.path, reason)
     return sheet
 
 
@@ -74,17 +108,50 @@ def with_misplaced_answers(sheet: Sheet) -> list[Row]:
     ]
 
 
-def _tree(root: Path) -> Sheet:
-    items = data.with_unicode_names(data.open_catalogue(str(root)))
+def _text(path: Path) -> tuple[str, str]:
+    """Its text, and the encoding that it was taken to have."""
+    import chardet
+
+    if path.stat().st_size > tables.MOST_BYTES:
+        raise refusal(str(path), [tables.TOO_LARGE])
+    content = path.read_bytes()
+    if sum(map(content.count, b"\n\r,;\t")) > tables.MOST_CELLS:
+        raise refusal(str(path), [tables.TOO_LARGE])
+    detected = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=ENCODINGS)
+    try:
+        return content.decode(encoding := (detected["encoding"] or "utf-8").lower()), encoding
+    except UnicodeDecodeError:
+        raise refusal(
+            str(path), [f"its text cannot be read. Open it, and {SAVE_AS_UNICODE}."]
+        ) from None
+
+
+def _joined(path: Path, found: list[tables.Table], hints: Hints) -> Sheet:
+    sheets = [
+        label_studio_exports.read_flat(str(path), table.records, hints)
+        if label_studio_exports.is_export(table.columns)
+        else columns.read(str(path), table, hints)
+        for table in found
+    ]
+    rows = [row for sheet in sheets for row in sheet.rows]
+    remarks = [*found[0].remarks, *(remark for sheet in sheets for remark in sheet.remarks)]
+    return sheets[0]._replace(rows=rows, remarks=tuple(remarks))
+
+
+def _tree(root: Path, hints: Hints) -> Sheet:
+    items = data.with_unicode_names(data.open_catalogue(str(root), settings=hints.data))
     catalogue.report(items.name, items.skipped, ())
-    ids, rows = items.ids.tolist(), []
-    parts = folder.parts_in(ids)
-    has_parts = "train" in parts.values() or all(id.partition("/")[0] in parts for id in ids)
-    for id, file_hash in zip(ids, items.file_hashes.tolist(), strict=True):
-        folders = id.split("/")[1 if has_parts else 0 : -1]
-        if folders and not folder.means_no_label(folders[0]):
-            rows.append(Row(id, id, classes.tidy(folders[0]), file_hash))
-    if not rows:
+    ids = items.ids.tolist()
+    labels = _from_sheets_among(items, hints) or {
+        id: classes.tidy(place.label)
+        for id, place in zip(ids, layout.places(ids), strict=True)
+        if not layout.means_no_label(place.label)
+    }
+    pairs = zip(ids, items.file_hashes.tolist(), strict=True)
+    rows = [Row(id, id, labels[id], file_hash) for id, file_hash in pairs if labels.get(id)]
+    if not rows or (
+        len({row.label for row in rows}) > 1 and all(layout.part_named(row.label) for row in rows)
+    ):
         raise refusal(str(root), ["its images must be in a folder for each class."])
     if len(rows) < len(ids):
         log.info(
@@ -93,3 +160,19 @@ def _tree(root: Path) -> Sheet:
             root,
         )
     return Sheet(str(root), rows, files=items)
+
+
+def _from_sheets_among(items: Catalogue, hints: Hints) -> dict[str, str]:
+    """Labels by id, from the sheets that Roboflow and Hugging Face keep beside the images."""
+    names, labels = Names(items), dict[str, str]()
+    folders = {parent for id in items.ids.tolist() for parent in Path(id).parents}
+    for path in sorted(Path(items.name, each, name) for each in folders for name in SIDE_SHEETS):
+        if path.is_file():
+            sheet = read_answers(path, hints._replace(ids=names))
+            rows = for_each_answer(sheet, functools.partial(_with_exact_id, names, sheet))
+            labels |= {row.id: row.label for row in one_row_per_image(sheet, rows, lambda r: r.id)}
+    return labels
+
+
+def _with_exact_id(names: Names, sheet: Sheet, row: Row) -> Row:
+    return row._replace(id=names.find(row.id, sheet.path))

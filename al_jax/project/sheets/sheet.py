@@ -1,12 +1,14 @@
 """What every kind of `--labels` gives."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
+from al_jax.config import Data
 from al_jax.data.catalogue import Catalogue
 from al_jax.errors import UserError
 
 LISTED = 5
+LONGEST_ID = 4096
 
 
 class Row(NamedTuple):
@@ -29,6 +31,23 @@ class Sheet(NamedTuple):
     files: Catalogue | None = None  # The images of a folder of class folders.
     # A file may be handed in again with its old rows, while a mapping says what is meant now.
     is_file: bool = True
+    remarks: tuple[str, ...] = ()  # On what it holds besides its rows, for the user.
+
+
+class Ids(Protocol):
+    def likeness(self, text: str) -> int:
+        """2 if the text names an image by its file, 1 if by a bare word or number, and else 0."""
+
+
+class Hints(NamedTuple):
+    """What helps to read a sheet."""
+
+    ids: Ids | None = None
+    column: str | None = None  # The one with the labels, as the user has named it.
+    data: Data | None = None  # For a folder of class folders.
+
+    def likeness(self, text: str) -> int:
+        return self.ids.likeness(text) if self.ids and 0 < len(text) < LONGEST_ID else 0
 
 
 def listed(lines: Sequence[str], most: int | None = LISTED) -> str:

@@ -17,6 +17,8 @@ def named(kind: str, key: str, render: Callable[[str], bytes]) -> tuple[str, byt
     """A sheet's name and its file, which `render` makes from a name. `key` is in hex digits."""
     blank = f"{kind}-{key[:8]}-{NO_CHECKSUM}"
     content = render(blank)
+    if blank.encode() not in content:
+        return blank, content  # A workbook is compressed, and has to be read to be known.
     name = blank.removesuffix(NO_CHECKSUM) + _checksum(content)
     return name, content.replace(blank.encode(), name.encode())
 

@@ -1,0 +1,1 @@
+"""Readers for the image formats that Pillow cannot read, or would read wrongly."""
