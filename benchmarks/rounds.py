@@ -3,7 +3,7 @@
     python -m benchmarks.rounds DATA...
 
 Each DATA is a folder of class folders, whose embeddings should be cached, or a number of made-up
-embeddings in 50 classes.
+embeddings in 50 classes, or NUMBER:views for those with made-up views as well.
 """
 
 import csv
@@ -16,7 +16,9 @@ from pathlib import Path
 
 import numpy as np
 
-CLASSES = 50
+from al_jax.models.patches import record_type
+
+CLASSES, WIDTH = 50, 384
 
 
 def timed(what: str, *arguments: str) -> None:
@@ -42,19 +44,33 @@ def answer(sheet: Path) -> None:
         csv.writer(file).writerows([("id", "label"), *rows])
 
 
-def made_up(count: int, path: Path) -> str:
+def made_up(name: str, folder: Path) -> str:
+    count, _, has_views = name.partition(":")
     # Unseeded, since a pool that the cache has seen would skip the first round's work.
-    rng = np.random.default_rng()
-    centres = rng.standard_normal((CLASSES, 384), np.float32)
-    noise = 2 * rng.standard_normal((count, 384), np.float32)
-    np.save(path, centres[np.arange(count) % CLASSES] + noise)
-    return str(path)
+    rng, labels = np.random.default_rng(), np.arange(int(count)) % CLASSES
+
+    def vectors() -> np.ndarray:
+        centres = rng.standard_normal((CLASSES, WIDTH), np.float32)
+        return centres[labels] + 2 * rng.standard_normal((len(labels), WIDTH), np.float32)
+
+    if not has_views:
+        np.save(folder / "pool.npy", vectors())
+        return str(folder / "pool.npy")
+    layout = record_type(WIDTH, 256)
+    views = np.ones(len(labels), [(field, layout[field]) for field in layout.names[1:]])
+    for field in ("middle", "texture", "odd"):
+        views[field] = vectors()
+    views["regions"] = rng.integers(-127, 128, views["regions"].shape, np.int8)
+    views["region_of_patch"] = rng.integers(0, layout["regions"].shape[0], (len(labels), 256))
+    # The offset makes the images look alike, which is the slow case: all five views start level.
+    np.savez(folder / "pool.npz", train_embeddings=vectors() + 3, train_views=views)
+    return str(folder / "pool.npz")
 
 
 def main(name: str) -> None:
     print(name)
     with tempfile.TemporaryDirectory() as scratch:
-        source = made_up(int(name), Path(scratch, "pool.npy")) if name.isdigit() else name
+        source = name if Path(name).is_dir() else made_up(name, Path(scratch))
         work, sheet = f"--workdir={scratch}/work", Path(scratch, "work/queries.csv")
         timed("select, the first 100", "select", work, f"--data={source}", "--budget=100")
         answer(sheet)

@@ -132,6 +132,10 @@ def test_what_is_unclear_is_refused_with_its_cause(answers, content, message):
         answers(content)
 
 
+def test_a_row_of_units_is_not_the_header(answers):
+    assert answers("file,disc,bar\n-,-,-\nimg_1.png,0,1.0E+00\n") == {IDS[1]: "bar"}
+
+
 def test_the_user_names_the_label_column(answers):
     content = "file,kind,label\nimg_1.png,disc,bar\n"
     assert answers(content, column="Kind") == {IDS[1]: "disc"}
@@ -154,7 +158,9 @@ def test_sheets_past_the_limits_are_refused(answers, monkeypatch):
     sparse = openpyxl.Workbook()
     sparse.active["A1000000"] = "x"
     sparse.save(far := io.BytesIO())
+    monkeypatch.setattr(tables, "MOST_COLUMNS", 100)
     files = {
+        "wide.csv": "a," * 200,
         "a.csv": "x" * 2 * 10**6,
         "b.csv": "," * 10**5,
         "c.xlsx": bomb.getvalue(),

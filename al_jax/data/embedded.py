@@ -1,11 +1,12 @@
 """Pretrained embeddings, cached by each image's content as they are computed."""
 
+import collections
 import contextlib
 import dataclasses
 import logging
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -74,44 +75,57 @@ def _embed(
     keys = np.char.add(items.file_hashes, scales).tolist()
     path = cache_folder("embeddings") / f"{content_key(catalogue.VERSION, encoder.key)}.sqlite"
 
-    def through_cache() -> tuple[dict[str, tuple[bytes, bytes]], dict[str, str]]:
+    def through_cache() -> tuple[dict[int, str], np.ndarray, np.ndarray]:
         with contextlib.closing(database(path)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS embeddings (key PRIMARY KEY, digest, vector)")
-            found = _cached(cache, keys)
-            missing = {key: row for row, key in enumerate(keys) if key not in found}
+            known = {key for (key,) in _cached(cache, "key", keys)}
+            missing = {key: row for row, key in enumerate(keys) if key not in known}
             reasons = _fill(cache, items, missing, target, encoder) if missing else {}
-            return found | _cached(cache, list(missing)), reasons
+            problems = {row: reasons[key] for row, key in enumerate(keys) if key in reasons}
+            return problems, *_read(cache, [key for key in keys if key not in reasons], encoder)
 
     try:
         try:
-            found, reasons = through_cache()
+            problems, vectors, pixel_hashes = through_cache()
         except sqlite3.DatabaseError as error:
             if error.sqlite_errorcode not in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
                 raise
             log.warning("The cached embeddings in %s are damaged, and are computed again.", path)
             path.unlink(missing_ok=True)
-            found, reasons = through_cache()
+            problems, vectors, pixel_hashes = through_cache()
     except sqlite3.DatabaseError as error:
         raise UserError(
             f"Cannot keep embeddings in {path}: {error}. AL_JAX_CACHE names another folder."
         ) from error
-    items = items.without({row: reasons[key] for row, key in enumerate(keys) if key in reasons})
-    pixel_hashes, vectors = zip(*(found[key] for key in keys if key not in reasons), strict=True)
-    values = np.frombuffer(b"".join(vectors), encoder.record_type or "<f4")
-    return (
-        items,
-        values if encoder.record_type else values.reshape(len(items), -1),
-        np.frombuffer(b"".join(pixel_hashes), ">u8").astype(np.uint64),
-    )
+    return items.without(problems), vectors, pixel_hashes
 
 
-def _cached(cache: sqlite3.Connection, keys: list[str]) -> dict[str, tuple[bytes, bytes]]:
-    found: dict[str, tuple[bytes, bytes]] = {}
+def _read(
+    cache: sqlite3.Connection, keys: list[str], encoder: Encoder
+) -> tuple[np.ndarray, np.ndarray]:
+    """The embedding or record under each key, and its pixel hash. Only one copy is ever held."""
+    rows_of = collections.defaultdict(list)
+    for row, key in enumerate(keys):
+        rows_of[key].append(row)
+    content, pixel_hashes = np.empty((len(keys), 0), np.uint8), np.empty(len(keys), np.uint64)
+    for key, digest, vector in _cached(cache, "key, digest, vector", list(rows_of)):
+        if not content.size:
+            content = np.empty((len(keys), len(vector)), np.uint8)
+        for row in rows_of[key]:
+            content[row], pixel_hashes[row] = (
+                np.frombuffer(vector, np.uint8),
+                int.from_bytes(digest),
+            )
+    if encoder.record_type:
+        return content.reshape(-1).view(encoder.record_type), pixel_hashes
+    return content.view("<f4"), pixel_hashes
+
+
+def _cached(cache: sqlite3.Connection, columns: str, keys: list[str]) -> Iterator[tuple]:
     for first in range(0, len(keys), 900):
         some = keys[first : first + 900]
-        query = f"SELECT * FROM embeddings WHERE key IN ({','.join('?' * len(some))})"
-        found |= {key: (digest, vector) for key, digest, vector in cache.execute(query, some)}
-    return found
+        marks = ",".join("?" * len(some))
+        yield from cache.execute(f"SELECT {columns} FROM embeddings WHERE key IN ({marks})", some)
 
 
 def _fill(

@@ -1,5 +1,6 @@
 """Finds the labels in a table: in one column, or in a column for each class."""
 
+import re
 from collections.abc import Callable
 
 from al_jax.data import layout
@@ -9,7 +10,8 @@ from al_jax.project.sheets import sheet_names
 from al_jax.project.sheets.sheet import Hints, Row, Sheet, refusal
 from al_jax.project.sheets.tables import LABEL_COLUMNS, OUR_COLUMNS, Table
 
-TICKED, UNTICKED = {"1", "1.0", "1,0", "true", "x"}, {"", "0", "0.0", "0,0", "false"}
+TICKED = re.compile(r"1([.,]0+)?(e\+?0+)?|true|x", re.IGNORECASE)
+UNTICKED = re.compile(r"|0([.,]0+)?(e\+?0+)?|false|-", re.IGNORECASE)
 FORMULA_ERRORS = {"#N/A", "#REF!", "#NAME?", "#VALUE!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!"}
 NAME_IT = "Name the one with the class: --label_column=NAME."
 Record = dict[str, str]
@@ -83,8 +85,9 @@ def _labels(path: str, table: Table, hints: Hints) -> tuple[Callable[[Record], s
         return lambda record: record.get(candidates[0], ""), candidates
     if not candidates:
         raise refusal(path, ["it has ids, but no column with labels beside them."])
-    are_ticks = [{v.lower() for v in _values(table, n)} <= TICKED | UNTICKED for n in candidates]
-    if all(are_ticks) and all(table.columns[name] for name in candidates):
+    values = {value for name in candidates for value in _values(table, name)}
+    are_ticks = all(TICKED.fullmatch(value) or UNTICKED.fullmatch(value) for value in values)
+    if are_ticks and all(table.columns[name] for name in candidates):
         return lambda record: _ticked(record, candidates, table), candidates
     raise refusal(path, [f"any of {choices} could be the label. {NAME_IT}"])
 
@@ -101,7 +104,7 @@ def _may_hold_labels(table: Table, name: str, hints: Hints) -> bool:
 
 
 def _ticked(record: Record, columns: list[str], table: Table) -> str:
-    names = [table.columns[n] for n in columns if record.get(n, "").strip().lower() in TICKED]
+    names = [table.columns[n] for n in columns if TICKED.fullmatch(record.get(n, "").strip())]
     if len(names) > 1:
         raise UserError(f"It is both {names[0]} and {names[1]}, and an image has only one class.")
     return "".join(name for name in names if not layout.means_no_label(name))

@@ -44,6 +44,8 @@ def table(path: str, text: str, hints: Hints) -> tables.Table:
         headers = {}
         for delimiter in DELIMITERS:
             first = [_cells(line, delimiter) for line in lines[: tables.FIRST_ROWS]]
+            if any(len(cells) > tables.MOST_COLUMNS for cells in first):
+                raise refusal(path, [tables.TOO_LARGE])
             if header := tables.find_header(first, hints):
                 headers[delimiter] = header
         if not headers:

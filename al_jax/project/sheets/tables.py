@@ -7,10 +7,10 @@ from typing import NamedTuple
 from al_jax.project.sheets import id_forms, sheet_names
 from al_jax.project.sheets.sheet import Hints, refusal
 
-MOST_BYTES, MOST_CELLS = 200 * 10**6, 10**7
+MOST_BYTES, MOST_CELLS, MOST_COLUMNS = 200 * 10**6, 10**7, 16_384
 TOO_LARGE = (
-    f"it is past the limit of {MOST_BYTES // 10**6} MB and {MOST_CELLS // 10**6} million cells. "
-    "Keep only the ids and labels, or split it."
+    f"it is past the limit of {MOST_BYTES // 10**6} MB, {MOST_CELLS // 10**6} million cells and "
+    f"{MOST_COLUMNS:,} columns. Keep only the ids and labels, or split it."
 )
 # The header is looked for in this many rows.
 FIRST_ROWS = 200
@@ -108,7 +108,7 @@ def of_json_lines(path: str, text: str, hints: Hints) -> Table:
     except (ValueError, TypeError, RecursionError) as error:
         raise refusal(path, [f"each line must be a JSON object ({error})."]) from None
     names = list(dict.fromkeys(name for each in objects.values() for name in each))
-    if len(names) * len(objects) > MOST_CELLS:
+    if len(names) > MOST_COLUMNS or len(names) * len(objects) > MOST_CELLS:
         raise refusal(path, [TOO_LARGE])
     rows = [
         (f"line {number}", ["" if each.get(name) is None else str(each[name]) for name in names])
@@ -134,8 +134,15 @@ def _header_above(
         if any(map(str.isdigit, rows[n][columns[0]])) or id_forms.has_suffix(rows[n][columns[0]])
     ]
     if headers := [number for number in above if number not in ids]:
+        # A row of units or dashes may follow the header.
+        headers = [n for n in headers if _are_names(rows[n])] or headers
         return Header(rows[headers[-1]], headers[-1] + 1, columns, (False, score))
     return Header([""] * len(rows[first]), min([first, *ids]), columns, (False, score))
+
+
+def _are_names(cells: list[str]) -> bool:
+    filled = [cell for cell in map(_key, cells) if cell]
+    return len(set(filled)) == len(filled) and all(any(map(str.isalnum, cell)) for cell in filled)
 
 
 def _key(cell: str) -> str:
