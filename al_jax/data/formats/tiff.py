@@ -26,12 +26,13 @@ def read(file: BinaryIO, channels: Sequence[int]) -> Picture:
     """`channels` are the ones to show, counted from 1, or none for the default."""
     import tifffile
 
+    # Each codec has an error of its own.
+    faults = RuntimeError, LookupError, ArithmeticError, MemoryError, AssertionError
     file.seek(0)
     try:
         with tifffile.TiffFile(file) as tiff:
             return _picture(_main_series(tiff.series), channels)
-    # Each codec has an error of its own.
-    except (RuntimeError, LookupError, ArithmeticError, MemoryError, AssertionError) as error:
+    except (tifffile.TiffFileError, *faults) as error:
         raise ValueError(f"it is damaged: {error}") from error
 
 
