@@ -44,11 +44,11 @@ setup(
         "safetensors>=0.5",
         "scikit-learn>=1.6",
         "scipy>=1.14",
+        "sentencepiece>=0.2",
         "tensorboardX>=2.6.4",
         "tensorflow-datasets>=4.9.9",
         "threadpoolctl>=3.5",
         "tifffile>=2024.9",
-        "tokenizers>=0.22",
         "tqdm>=4.66",
     ],
     extras_require={

@@ -131,7 +131,8 @@ class Classifier:
         # no weights that the next export would take for a stranger's.
         (folder / WEIGHTS).unlink(missing_ok=True)
         # An export is passed on, and should not tell where its data was kept.
-        settings = flatten(self.config) | {"data.source": "", "data.exclude": ()}
+        settings = flatten(self.config)
+        settings.update({"data.source": "", "data.exclude": ()})
         settings |= {
             name: Path(settings[name]).name for name in settings if name.endswith("weights")
         }

@@ -238,3 +238,13 @@ def test_sheets_among_the_images_give_a_folders_labels(tmp_path, photos):
     assert {row.id: row.label for row in rows} == {"train/0.png": "cat", "valid/2.png": "dog"}
     with pytest.raises(UserError, match="parts, but no class folders"):
         data.load(Data(str(tmp_path)))
+
+
+def test_one_folder_of_folders_is_not_guessed_at(tmp_path, photos):
+    lay_out(tmp_path, photos, "cat/monday", "cat/tuesday")
+    with pytest.raises(UserError, match="cat may be its only class"):
+        reading.read(tmp_path, Hints())
+    lay_out(
+        tmp_path / "parts", photos, "train/cat", "train/dog", "val/cat/monday", "val/cat/tuesday"
+    )
+    assert {row.label for row in reading.read(tmp_path / "parts", Hints()).rows} == {"cat", "dog"}

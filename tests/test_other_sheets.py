@@ -132,6 +132,17 @@ def test_what_is_unclear_is_refused_with_its_cause(answers, content, message):
         answers(content)
 
 
+def test_a_row_number_is_not_taken_for_a_numbered_file(tmp_path):
+    for number in (1, 2, 3):
+        picture("red", number).save(tmp_path / f"{number}.png")
+    hints = Hints(matching.Names(data.open_catalogue(str(tmp_path))))
+    (tmp_path / "a.csv").write_text("id,photo,label\n1,3.png,cat\n2,1.png,dog\n")
+    assert [row.id for row in reading.read(tmp_path / "a.csv", hints).rows] == ["3.png", "1.png"]
+    (tmp_path / "a.csv").write_text("id,photo,label\n1,3,cat\n2,1,dog\n")
+    with pytest.raises(UserError, match="id and photo both name images"):
+        reading.read(tmp_path / "a.csv", hints)
+
+
 def test_a_row_of_units_is_not_the_header(answers):
     assert answers("file,disc,bar\n-,-,-\nimg_1.png,0,1.0E+00\n") == {IDS[1]: "bar"}
 

@@ -10,9 +10,7 @@ import numpy as np
 from helpers import overrides
 from PIL import Image, PngImagePlugin
 from safetensors.numpy import save_file
-from tokenizers import Tokenizer
-from tokenizers.models import WordLevel
-from tokenizers.pre_tokenizers import Whitespace
+from sentencepiece import SentencePieceTrainer
 
 from al_jax.cli import Arguments
 from al_jax.cli.main import COMMANDS
@@ -46,11 +44,11 @@ def write_dinov2_weights(folder, width=128, depth=2):
 
 
 def write_siglip_weights(folder, width=64):
-    """Random weights for `plugins:TinySigLIP` and a text tower, and a tokenizer of a few words."""
-    words = ["<pad>", "<unk>", "this", "is", "a", "photo", "of", "type", "b", "c", *COLOURS]
-    tokenizer = Tokenizer(WordLevel({word: number for number, word in enumerate(words)}, "<unk>"))
-    tokenizer.pre_tokenizer = Whitespace()
-    tokenizer.save(str(folder / "tokenizer.json"))
+    """Random weights for `plugins:TinySigLIP` and a text tower, with a tokenizer of letters."""
+    words = ["this is a photo of type b. c.", *COLOURS]
+    with (folder / "tokenizer.model").open("wb") as file:
+        settings = {"model_type": "char", "pad_id": 0, "eos_id": 1, "bos_id": 2, "unk_id": 3}
+        SentencePieceTrainer.train(sentence_iterator=iter(words), model_writer=file, **settings)
     square, vector = (width, width), (width,)
     perceptron = {"mlp.fc1": (4 * width, width), "mlp.fc2": (width, 4 * width)}
     block = {f"self_attn.{name}_proj": square for name in ("q", "k", "v", "out")}
@@ -66,8 +64,8 @@ def write_siglip_weights(folder, width=64):
         "vision_model.head.probe": (1, 1, width),
         "vision_model.head.attention.in_proj_weight": (3 * width, width),
         "vision_model.head.attention.in_proj_bias": (3 * width,),
-        "text_model.embeddings.position_embedding.weight": (8, width),
-        "text_model.embeddings.token_embedding.weight": (len(words), width),
+        "text_model.embeddings.position_embedding.weight": (32, width),
+        "text_model.embeddings.token_embedding.weight": (40, width),
     }
     for name, shape in (layers | {"text_model.head": square}).items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}

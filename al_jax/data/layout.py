@@ -9,6 +9,9 @@ PARTS = {"train": "train(ing)?", "test": "test(ing)?", "validation": "val(id(ati
 # Hugging Face's further names, which count only beside another part.
 FURTHER = {"test": "|eval(uation)?", "validation": "|dev"}
 
+# Folders that are no class. CVAT calls its only subset `default`.
+WRAPPERS = ("images", "data", "dataset", "default")
+
 
 class Place(NamedTuple):
     part: str  # A key of PARTS, or "".
@@ -36,9 +39,7 @@ def places(paths: Sequence[str]) -> list[Place]:
     for each in folders:
         if len(each) > outer:
             by_top.setdefault(each[outer], []).append(each[outer + 1 :])
-    inner = {top: _wrappers(below) for top, below in by_top.items()}
-    # Kaggle's archives repeat a part's name, also for one that has no class folders.
-    inner |= {top: 1 for top, below in by_top.items() if all(each == [top] for each in below)}
+    inner = {top: _inner_wrappers(top, below) for top, below in by_top.items()}
     parts = _parts(list(by_top))
     if not any(below[inner[top] :] for top in parts for below in by_top[top]):
         parts = {}  # With no class folders in them, these are classes, as the trains of CIFAR-100.
@@ -59,6 +60,21 @@ def _wrappers(folders: list[list[str]]) -> int:
         if len(set(names)) > 1:
             return depth
     return 0
+
+
+def _inner_wrappers(top: str, below: list[list[str]]) -> int:
+    """Only by name, since a part may also hold a single class with folders of its own."""
+    (first, *others) = {"".join(names[:1]) for names in below}
+    return int(not others and (first == top or first.lower() in WRAPPERS))
+
+
+def unclear_wrapper(paths: Sequence[str]) -> str | None:
+    """The one folder that holds all the others, if it could as well be the only class."""
+    folders = [path.split("/")[:-1] for path in paths]
+    outer = folders[0][: _wrappers(folders)]
+    has_parts = any(place.part for place in places(paths))
+    is_clear = has_parts or all(name.lower() in WRAPPERS or part_named(name) for name in outer)
+    return None if is_clear else "/".join(outer)
 
 
 def _parts(tops: list[str]) -> dict[str, str]:

@@ -14,10 +14,10 @@ from al_jax.utils.cache import cache_folder, read_arrays
 from al_jax.utils.files import content_key, write_arrays
 from al_jax.utils.vectors import unit_rows
 
-TOKENIZER = "tokenizer.json"
+TOKENIZER = "tokenizer.model"
 # The prompt of the model's own documentation. It was trained on lower case.
 PROMPT = "this is a photo of {}."
-BATCH = 4
+BATCH, PADDING = 4, 0
 
 
 class TextEncoder:
@@ -49,25 +49,26 @@ class TextEncoder:
     def encode(self, prompts: Sequence[str]) -> np.ndarray:
         """The tower's output for up to BATCH texts, as they are."""
         tokenizer, stored, tower = self._parts
+        length = len(stored["text_model.embeddings.position_embedding.weight"])
         # One shape compiles once.
-        encodings = tokenizer.encode_batch([*prompts, *[""] * (BATCH - len(prompts))])
-        ids = np.array([encoding.ids for encoding in encodings])
+        ids = np.full((BATCH, length), PADDING)
+        for row, prompt in enumerate(prompts):
+            kept = [*tokenizer.encode(prompt)[: length - 1], tokenizer.eos_id()]
+            ids[row, : len(kept)] = kept
         tokens = stored.rows("text_model.embeddings.token_embedding.weight", ids)
         with jax.default_matmul_precision("highest"):
             return np.asarray(tower(tokens))[: len(prompts)]
 
     @functools.cached_property
     def _parts(self) -> tuple[Any, weights.Stored, Any]:
-        from tokenizers import Tokenizer
+        from sentencepiece import SentencePieceProcessor
 
         stored = weights.read(self._name)
         try:
             flat = siglip.text_from_transformers(stored)
         except KeyError as error:
             raise UserError(f"{self._name} must hold a SigLIP 2, but lacks {error}.") from None
-        tokenizer = Tokenizer.from_file(str(weights.locate(self._name, TOKENIZER)))
-        tokenizer.enable_truncation(len(flat["positions"]))
-        tokenizer.enable_padding(length=len(flat["positions"]))
+        tokenizer = SentencePieceProcessor(str(weights.locate(self._name, TOKENIZER)))
         params = jax.device_put(traverse_util.unflatten_dict(flat, sep="."))
         tower = siglip.TextTower(depth=sum(name.startswith("block") for name in params))
         return tokenizer, stored, functools.partial(jax.jit(tower.apply), {"params": params})

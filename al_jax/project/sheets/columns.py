@@ -6,7 +6,7 @@ from collections.abc import Callable
 from al_jax.data import layout
 from al_jax.errors import UserError
 from al_jax.project import classes
-from al_jax.project.sheets import sheet_names
+from al_jax.project.sheets import id_forms, sheet_names
 from al_jax.project.sheets.sheet import Hints, Row, Sheet, refusal
 from al_jax.project.sheets.tables import LABEL_COLUMNS, OUR_COLUMNS, Table
 
@@ -60,10 +60,15 @@ def _id_column(path: str, table: Table, hints: Hints) -> str:
     by_length = sorted(table.id_columns, key=lambda name: sum(map(len, _values(table, name))))
     for _, record in table.records:
         cells = sorted((record.get(name, "").strip() for name in by_length), key=len)
-        if any(cell not in cells[-1] for cell in cells):
+        if not all(_ends_with(cells[-1], cell) for cell in cells):
             names = " and ".join(table.id_columns)
-            raise refusal(path, [f"the columns {names} both name images. Call the right one id."])
+            raise refusal(path, [f"the columns {names} both name images. Keep only the right one."])
     return by_length[-1]
+
+
+def _ends_with(path: str, shorter: str) -> bool:
+    whole = f"/{id_forms.stem(id_forms.plain(path))}"
+    return whole.endswith(f"/{id_forms.stem(id_forms.plain(shorter))}")
 
 
 def _labels(path: str, table: Table, hints: Hints) -> tuple[Callable[[Record], str], list[str]]:

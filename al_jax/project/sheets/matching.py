@@ -60,6 +60,9 @@ class Names:
             raise NotFound(f"{typed!r} is unreadable.")
         raise NotFound(f"{typed!r} is an unknown id.{self._mangling(typed)}")
 
+    def has(self, id: str) -> bool:
+        return id in self._present
+
     def likeness(self, text: str) -> int:
         """2 if the text names an image by its file, 1 if by a bare word or number, and else 0."""
         if text in self._present:

@@ -142,17 +142,25 @@ def _tree(root: Path, hints: Hints) -> Sheet:
     items = data.with_unicode_names(data.open_catalogue(str(root), settings=hints.data))
     catalogue.report(items.name, items.skipped, ())
     ids = items.ids.tolist()
-    labels = _from_sheets_among(items, hints) or {
+    labels = {
         id: classes.tidy(place.label)
         for id, place in zip(ids, layout.places(ids), strict=True)
-        if not layout.means_no_label(place.label)
+        if place.label and not layout.means_no_label(place.label)
     }
+    names = set(labels.values())
+    are_parts = len(names) > 1 and all(map(layout.part_named, names))
+    if (sheets := _sheets_among(items)) and (len(names) < 2 or are_parts):
+        labels = _labels_in(sheets, items, hints)
+    elif are_parts or not labels:
+        raise refusal(str(root), ["its images must be in a folder for each class."])
+    elif wrapper := layout.unclear_wrapper(ids):
+        problem = f"{wrapper} may be its only class, or may hold the classes."
+        cure = f"Give {root / wrapper} as the labels, or else move the images up into it."
+        raise refusal(str(root), [f"{problem} {cure}"])
+    elif sheets:
+        log.warning("The labels are the folders' names. To use %s, give it itself.", sheets[0])
     pairs = zip(ids, items.file_hashes.tolist(), strict=True)
     rows = [Row(id, id, labels[id], file_hash) for id, file_hash in pairs if labels.get(id)]
-    if not rows or (
-        len({row.label for row in rows}) > 1 and all(layout.part_named(row.label) for row in rows)
-    ):
-        raise refusal(str(root), ["its images must be in a folder for each class."])
     if len(rows) < len(ids):
         log.info(
             "%d image(s) in %s are in no class folder, and give no label.",
@@ -162,15 +170,19 @@ def _tree(root: Path, hints: Hints) -> Sheet:
     return Sheet(str(root), rows, files=items)
 
 
-def _from_sheets_among(items: Catalogue, hints: Hints) -> dict[str, str]:
-    """Labels by id, from the sheets that Roboflow and Hugging Face keep beside the images."""
-    names, labels = Names(items), dict[str, str]()
+def _sheets_among(items: Catalogue) -> list[Path]:
+    """Those that Roboflow and Hugging Face keep beside the images."""
     folders = {parent for id in items.ids.tolist() for parent in Path(id).parents}
-    for path in sorted(Path(items.name, each, name) for each in folders for name in SIDE_SHEETS):
-        if path.is_file():
-            sheet = read_answers(path, hints._replace(ids=names))
-            rows = for_each_answer(sheet, functools.partial(_with_exact_id, names, sheet))
-            labels |= {row.id: row.label for row in one_row_per_image(sheet, rows, lambda r: r.id)}
+    paths = (Path(items.name, folder, name) for folder in folders for name in SIDE_SHEETS)
+    return sorted(path for path in paths if path.is_file())
+
+
+def _labels_in(paths: list[Path], items: Catalogue, hints: Hints) -> dict[str, str]:
+    names, labels = Names(items), dict[str, str]()
+    for path in paths:
+        sheet = read_answers(path, hints._replace(ids=names))
+        rows = for_each_answer(sheet, functools.partial(_with_exact_id, names, sheet))
+        labels |= {row.id: row.label for row in one_row_per_image(sheet, rows, lambda r: r.id)}
     return labels
 
 

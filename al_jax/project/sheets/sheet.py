@@ -35,6 +35,9 @@ class Sheet(NamedTuple):
 
 
 class Ids(Protocol):
+    def has(self, id: str) -> bool:
+        """Whether an image has exactly this id."""
+
     def likeness(self, text: str) -> int:
         """2 if the text names an image by its file, 1 if by a bare word or number, and else 0."""
 

@@ -41,32 +41,28 @@ class Table(NamedTuple):
 def find_header(rows: Sequence[list[str]], hints: Hints) -> Header | None:
     """The id column is the one that names most images. None if there is no such column."""
     label_names = {*LABEL_COLUMNS, "annotation_id", *([_key(hints.column)] if hints.column else [])}
-    known = [
-        number
-        for number, cells in enumerate(rows)
-        if label_names & {*map(_key, cells)}
-        and sum(map(bool, map(_key, cells))) > 1
-        and not any(hints.likeness(cell) == 2 for cell in cells)
-    ]
-    # A title may hold such a word too, but hardly beside an id's.
-    named = [number for number in known if {*ID_COLUMNS} & {*map(_key, rows[number])}]
-    row = next(iter(named or known), None)
+    row = _named_header(rows, label_names, hints)
     keys = [] if row is None else [_key(cell) for cell in rows[row]]
     body = rows[0 if row is None else row + 1 :]
 
-    scores = {}
-    for column in range(max(map(len, body), default=0)):
-        if column >= len(keys) or keys[column] not in {*label_names, *OUR_COLUMNS}:
-            cells = {each[column] for each in body if len(each) > max(column, 1)}
-            scores[column] = sum(map(hints.likeness, cells))
+    def cells(column: int) -> set[str]:
+        return {each[column] for each in body if len(each) > max(column, 1)}
+
+    scores = {
+        column: sum(map(hints.likeness, cells(column)))
+        for column in range(max(map(len, body), default=0))
+        if column >= len(keys) or keys[column] not in {*label_names, *OUR_COLUMNS}
+    }
     best = max(scores.values(), default=0)
-    by_name = [keys.index(name) for name in ID_COLUMNS if name in keys]
-    is_ours = {"sample_id", sheet_names.COLUMN} & {*keys}
-    if by_name and (is_ours or scores.get(by_name[0], 0) == best or best == 0):
-        columns = by_name[:1]
-    elif best:
-        columns = [column for column, score in scores.items() if score == best]
-    else:
+    columns = [column for column, score in scores.items() if best and score == best]
+    if by_name := [keys.index(name) for name in ID_COLUMNS if name in keys]:
+        is_ours = {"sample_id", sheet_names.COLUMN} & {*keys}
+        is_exact = hints.ids is not None and any(map(hints.ids.has, cells(by_name[0])))
+        if is_ours or is_exact or not columns:
+            columns = by_name[:1]
+    # A column with no name is an index, if another does as well.
+    columns = [column for column in columns if keys[column : column + 1] != [""]] or columns
+    if not columns:
         return None
     if row is not None:
         return Header(rows[row], row + 1, columns, (True, best))
@@ -118,6 +114,19 @@ def of_json_lines(path: str, text: str, hints: Hints) -> Table:
     if header is None:
         raise refusal(path, [no_header(hints)])
     return below(path, header._replace(names=names), rows)
+
+
+def _named_header(rows: Sequence[list[str]], label_names: set[str], hints: Hints) -> int | None:
+    """The row, above any that names a file, that has a name for the label column."""
+    known = []
+    for number, cells in enumerate(rows):
+        if any(hints.likeness(cell) == 2 for cell in cells) and sum(map(bool, cells)) > 1:
+            break
+        if label_names & {*map(_key, cells)} and sum(map(bool, map(_key, cells))) > 1:
+            known.append(number)
+    # A title may hold such a word too, but hardly beside an id's.
+    with_ids = [number for number in known if {*ID_COLUMNS} & {*map(_key, rows[number])}]
+    return next(iter(with_ids or known), None)
 
 
 def _header_above(
