@@ -97,7 +97,12 @@ class Catalogue:
     def without(self, problems: dict[int, str]) -> "Catalogue":
         """Moves the rows in `problems` to the skipped. Some training item must remain."""
         ids = self.ids
-        skipped = [*self.skipped, *(f"{ids[row]}: {problems[row]}" for row in sorted(problems))]
+        lines = (f"{ids[row]}: {problems[row]}" for row in sorted(problems))
+        # A name that is not UTF-8 could not be printed or sent to the page as it is.
+        skipped = [
+            *self.skipped,
+            *(line.encode(errors="backslashreplace").decode() for line in lines),
+        ]
         kept = self.take(np.delete(np.arange(len(self)), list(problems)))
         if not len(kept) or (kept.is_test.all() and not self.is_test.all()):
             first = "".join(f" {line}." for line in skipped[:1])
@@ -202,6 +207,6 @@ def report(name: str, skipped: Sequence[str], unused: Sequence[str]) -> None:
     listed = "".join(f"\n  {line}" for line in skipped[:10])
     if len(skipped) > 10:
         path = cache_folder("skipped") / f"{content_key(skipped)}.txt"
-        write_atomically(path, "\n".join(skipped).encode(errors="backslashreplace"))
+        write_atomically(path, "\n".join(skipped).encode())
         listed += f"\n  All of them are listed in {path}."
     log.warning("Skipped %d unreadable image(s):%s", len(skipped), listed)
