@@ -58,8 +58,7 @@ def test_the_experiments_tutorial(follow, monkeypatch):
     monkeypatch.setattr(al_jax, "run", functools.partial(shorter, al_jax.run), raising=False)
     follow("tutorial_experiments.md", SHORT)
     page = Path("report/index.html").read_text()
-    assert "rare:rare_first" in page
-    assert "options.strength" in page
+    assert "rare:rare_first, options.strength=2" in page
     assert "kmeans++ → random" in page
 
 

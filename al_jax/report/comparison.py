@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from pathlib import PurePath
 from typing import Any, TypeVar
 
-from al_jax.config import Config, flatten
+from al_jax.config import OPTIONS, Config, flatten
 from al_jax.engine.contents import PLUG_INS, WEIGHTS
 from al_jax.learners import learner_type, resolve
 from al_jax.report.runs import Replicate, Round, Run
@@ -169,7 +169,9 @@ def majority(curves: list[Curve]) -> dict[str, Any]:
     """The value of each setting on which more than half of the curves that have it agree."""
     votes = collections.Counter(pair for curve in curves for pair in curve.settings.items())
     voters = collections.Counter(name for curve in curves for name in curve.settings)
-    return {name: value for (name, value), count in votes.items() if 2 * count > voters[name]}
+    agreed = {name: value for (name, value), count in votes.items() if 2 * count > voters[name]}
+    # A recipe without an option has the plug-in's default, which differs from any that is given.
+    return {name: value for name, value in agreed.items() if not name.startswith(OPTIONS)}
 
 
 def shown(name: str, value: Any) -> str:
