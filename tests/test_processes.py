@@ -207,7 +207,7 @@ def test_only_commands_that_compute_open_an_accelerator():
     script = """
 import os
 from jax.extend import backend
-from al_jax.commands import process
+from al_jax.cli import process
 backend.register_backend_factory("exclusive", lambda: os._exit(3), priority=500)
 process.set_up(accelerator=False)
 print(os.environ.get("JAX_PLATFORMS"), os.environ["EPATH_USE_TF"])

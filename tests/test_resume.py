@@ -42,7 +42,7 @@ def signal_at(monkeypatch, polls, number=signal.SIGTERM):
         poll(self, *arguments, **keywords)
 
     monkeypatch.setattr(Saver, "poll", signalled)
-    monkeypatch.setattr(network, "BURST_SECONDS", 0)
+    monkeypatch.setattr(network, "SUMMARY_SECONDS", 0)
 
 
 @on_cpu

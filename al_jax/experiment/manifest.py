@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import logging
 from typing import Any
 
@@ -136,9 +137,9 @@ def read_manifest(workdir: Workdir) -> Manifest | None:
 def shared_manifest(workdir: Workdir) -> Manifest | None:
     """As the leader reads it, since the other hosts of a job may not see the work directory."""
 
-    def as_json() -> dict[str, Any] | None:
+    def as_json() -> str:
         manifest = read_manifest(workdir)
-        return manifest_json(manifest) if manifest else None
+        return json.dumps(manifest_json(manifest) if manifest else None)
 
-    stored = parallel.from_leader(as_json)
+    stored = json.loads(parallel.from_leader(as_json))
     return Manifest.from_json(stored) if stored else None

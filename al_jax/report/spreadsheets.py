@@ -1,5 +1,6 @@
 """The report's numbers as CSV files, unrounded and as fractions."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +20,7 @@ def files(comparisons: list[Comparison]) -> dict[str, bytes]:
         "pairs.csv": ("name,against,labels,pairs,difference,stderr,low,high,comparison", _pairs),
     }
     return {
-        name: csv_files.write(
+        name: _write(
             header.split(","),
             (list(map(_cell, row)) for each in comparisons for row in rows(each)),
         )
@@ -80,3 +81,7 @@ def _figures(found: statistics.Mean) -> tuple[int, float, float | None]:
 def _cell(value: Any) -> Any:
     # With an exponent, a negative number would be escaped as a formula.
     return f"{value:.10f}" if isinstance(value, float) else "" if value is None else value
+
+
+# These are for scripts, which would take a byte-order mark for a part of the first name.
+_write = functools.partial(csv_files.write, for_excel=False)

@@ -24,7 +24,7 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and FORMULA.match(cell[1:]) else cell
 
 
-def write(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
+def write(header: Sequence[str], rows: Iterable[Sequence[Any]], for_excel: bool = True) -> bytes:
     lines = io.StringIO()
     plain, quoted = csv.writer(lines), csv.writer(lines, quoting=csv.QUOTE_ALL)
     for row in itertools.chain([header], rows):
@@ -33,7 +33,7 @@ def write(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> bytes:
         (quoted if any(";" in cell or "\t" in cell for cell in cells) else plain).writerow(cells)
     # Excel takes a file for UTF-8 only by this mark, which ASCII does not need.
     text = lines.getvalue()
-    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+    return text.encode("utf-8-sig" if for_excel and not text.isascii() else "utf-8")
 
 
 def table(path: str, text: str, hints: Hints) -> tables.Table:
